@@ -1,0 +1,2 @@
+//! A BGP and GLB router that does no I/O.
+#![forbid(unsafe_code)]

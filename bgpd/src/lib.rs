@@ -1,0 +1,1 @@
+//! A BGP daemon with Global Load Balancing for Clos fabrics.

@@ -1,0 +1,1 @@
+//! Reads TOML files, and explains their faults by file and line.

@@ -1,0 +1,27 @@
+//! The quantities and identifiers that all of glbd shares, and the messages that pass from
+//! the BGP half of a router to its GLB half.
+//!
+//! ```
+//! use glbd_types::{Rate, Size};
+//!
+//! let rate: Rate = "2.5 Gb/s".parse()?;
+//! assert_eq!(rate.bits_per_second(), 2_500_000_000);
+//! assert_eq!("1MiB".parse::<Size>()?.bytes(), 1 << 20);
+//! # Ok::<(), glbd_types::QuantityError>(())
+//! ```
+//!
+//! - `quantity`: [`Rate`], [`Size`] and [`Span`], as people write them
+//! - `time`: [`Time`], a moment on the caller's clock
+//! - `id`: the names of routers, links, neighbours and groups
+//! - `handover`: [`Handover`], what BGP tells GLB
+#![forbid(unsafe_code)]
+
+mod handover;
+mod id;
+mod quantity;
+mod time;
+
+pub use handover::{Handover, Neighbor, Path, PathGroup};
+pub use id::{GroupId, LinkId, NeighborId, RouterId};
+pub use quantity::{QuantityError, Rate, Size, Span};
+pub use time::Time;

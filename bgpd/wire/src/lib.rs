@@ -1,0 +1,2 @@
+//! BGP messages to and from bytes, NHC and NNHN among them.
+#![forbid(unsafe_code)]

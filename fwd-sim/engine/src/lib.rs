@@ -1,0 +1,1 @@
+//! The packet simulator: events, switches, NICs and transports.

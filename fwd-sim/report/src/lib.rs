@@ -1,0 +1,1 @@
+//! Results of simulated and live runs, as people read them.

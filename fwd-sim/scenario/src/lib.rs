@@ -1,0 +1,1 @@
+//! The scenario and result formats, topologies and the optimum.

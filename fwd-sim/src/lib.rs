@@ -1,0 +1,1 @@
+//! A packet simulator of Clos fabrics that runs glbd's router in every switch.

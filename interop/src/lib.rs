@@ -1,0 +1,1 @@
+//! Runs scenarios on live glbd routers, and tests other BGP stacks.
