@@ -1,2 +1,35 @@
-//! Router-Info messages, and the agent that sends, receives and expires them.
+//! Router-Info (draft-zzhang-rtgwg-router-info): how a router tells its direct neighbours how
+//! good its own links are. Nothing here does I/O.
+//!
+//! ```
+//! use glbd_rinfo::{LinkReport, Quality, RouterInfoSettings, Tlv, Tlvs};
+//! use glbd_types::RouterId;
+//!
+//! let profile = RouterInfoSettings::default();
+//! let datagram = [1, 0, 6, 5, 10, 0, 1, 2, 0x19];
+//! let Some(Ok(Tlv::NeighborPaths(paths))) = Tlvs::new(&profile, &datagram).next() else {
+//!     panic!("the datagram holds one Neighbor Path Information TLV");
+//! };
+//! let record = paths.records().next().unwrap();
+//! assert_eq!(record.neighbor, RouterId(0x0a00_0102));
+//! assert_eq!(profile.decode_info(record.info), LinkReport::Up(Quality::new(9).unwrap()));
+//! ```
+//!
+//! - `quality`: what a report says of one link
+//! - `profile`: our choice on each point that is unchecked against the draft
+//! - `codec`: datagrams to and from records
+//! - `sender` and `listener`: the two sides of the [`Agent`], which `agent` joins
 #![forbid(unsafe_code)]
+
+mod agent;
+mod codec;
+mod listener;
+mod profile;
+mod quality;
+mod sender;
+
+pub use agent::{Agent, Counters, Datagram, Received, Rejection};
+pub use codec::{Malformed, NeighborPaths, Record, Tlv, Tlvs};
+pub use listener::{Change, Heard};
+pub use profile::{LengthField, ParallelLinks, RouterInfoSettings};
+pub use quality::{LinkReport, Quality};

@@ -14,14 +14,17 @@
 //! - `time`: [`Time`], a moment on the caller's clock
 //! - `id`: the names of routers, links, neighbours and groups
 //! - `handover`: [`Handover`], what BGP tells GLB
+//! - `setting`: [`InvalidSetting`], what settings fail validation with
 #![forbid(unsafe_code)]
 
 mod handover;
 mod id;
 mod quantity;
+mod setting;
 mod time;
 
 pub use handover::{Handover, Neighbor, Path, PathGroup};
 pub use id::{GroupId, LinkId, NeighborId, RouterId};
 pub use quantity::{QuantityError, Rate, Size, Span};
+pub use setting::InvalidSetting;
 pub use time::Time;

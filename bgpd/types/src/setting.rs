@@ -1,0 +1,17 @@
+/// A setting whose value cannot work.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("`{key}` {cause}")]
+#[non_exhaustive]
+pub struct InvalidSetting {
+    /// The key within its own table.
+    pub key: &'static str,
+    /// What it must be, worded to follow the key.
+    pub cause: &'static str,
+}
+
+impl InvalidSetting {
+    /// Fails with `key` and `cause` unless the value is `valid`.
+    pub fn unless(valid: bool, key: &'static str, cause: &'static str) -> Result<(), Self> {
+        valid.then_some(()).ok_or(InvalidSetting { key, cause })
+    }
+}

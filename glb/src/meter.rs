@@ -1,0 +1,106 @@
+use std::time::Duration;
+
+use glbd_rinfo::Quality;
+use glbd_types::{Rate, Time};
+
+use crate::LawSettings;
+
+/// The queue, in ticks of the link's own time, that uses half of the queue's share of the scale.
+const HALF_SCALE_QUEUE_TICKS: f64 = 1.0;
+/// Below this a link counts as idle, so that its smoothed load ends instead of fading for ever.
+const IDLE_LOAD: f64 = 1e-4;
+
+/// One reading of a link's outgoing counters.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct LinkSample {
+    /// Since any fixed moment.
+    pub sent_bytes: u64,
+    /// Since any fixed moment.
+    pub dropped_bytes: u64,
+    pub queued_bytes: u64,
+}
+
+/// Turns the samples of one link into its load and quality.
+#[derive(Clone, Debug, Default)]
+pub struct LinkMeter {
+    previous: Option<(Time, LinkSample)>,
+    load: f64,
+    congestion: f32,
+}
+
+impl LinkMeter {
+    /// A counter that has gone backwards was reset, and that sample only starts a new count.
+    pub fn sample(
+        &mut self,
+        now: Time,
+        sample: LinkSample,
+        capacity: Rate,
+        tick: Duration,
+        settings: &LawSettings,
+    ) {
+        if self.previous.is_some_and(|(then, _)| now <= then) {
+            return;
+        }
+        let Some((then, before)) = self.previous.replace((now, sample)) else {
+            return;
+        };
+        let (Some(sent), Some(dropped)) = (
+            sample.sent_bytes.checked_sub(before.sent_bytes),
+            sample.dropped_bytes.checked_sub(before.dropped_bytes),
+        ) else {
+            return;
+        };
+        if capacity == Rate::ZERO {
+            (self.load, self.congestion) = (0.0, 0.0);
+            return;
+        }
+        let bytes_per_second = capacity.bytes_per_second();
+        let load = (sent as f64 + dropped as f64) / (bytes_per_second * (now - then).as_secs_f64());
+        self.load = settings.smoothing * self.load + (1.0 - settings.smoothing) * load;
+        if self.load < IDLE_LOAD {
+            self.load = 0.0;
+        }
+        // The queue's term never saturates, so that deep queues can still be told apart.
+        let queue_ticks = sample.queued_bytes as f64 / (bytes_per_second * tick.as_secs_f64());
+        let queue = queue_ticks / (queue_ticks + HALF_SCALE_QUEUE_TICKS);
+        let congestion = (1.0 - settings.queue_share) * self.load + settings.queue_share * queue;
+        self.congestion = congestion.min(1.0) as f32;
+    }
+
+    /// Bytes sent and dropped ÷ capacity, smoothed.
+    pub fn load(&self) -> f64 {
+        self.load
+    }
+
+    pub fn queued_bytes(&self) -> u64 {
+        self.previous.map_or(0, |(_, sample)| sample.queued_bytes)
+    }
+
+    /// From 0 (overloaded) to 1 (idle).
+    pub fn quality(&self) -> f32 {
+        1.0 - self.congestion
+    }
+}
+
+/// Rounds a quality to one of the 16 levels of a report, carrying the error into the next.
+///
+/// One level spans 9% of a link's load. The weight law sums what it hears, and the carry makes
+/// that sum exact.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Dither {
+    carry: f32,
+}
+
+impl Dither {
+    pub fn round(&mut self, quality: f32) -> Quality {
+        let nearest = Quality::nearest(quality);
+        // An exact level, such as an idle link's, must stay steady whatever came before.
+        if (nearest.fraction() - quality).abs() < 1e-5 {
+            return nearest;
+        }
+        let wanted = quality + self.carry;
+        let level = Quality::nearest(wanted);
+        self.carry = wanted - level.fraction();
+        level
+    }
+}

@@ -1,0 +1,106 @@
+use std::time::Duration;
+
+use glbd_types::{InvalidSetting, Rate, Span};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// A tick is long enough to see this many bits on the fastest link: 200 kB, or 16 µs at 100G.
+const BITS_PER_TICK: u64 = 1_600_000;
+const LONGEST_TICK: Span = Span::from_secs(10);
+
+/// What a router weights its paths by.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Mode {
+    /// The quality of our own links, and of each next hop's links to the next-next hops.
+    #[default]
+    Glb,
+    /// The quality of our own links.
+    Dlb,
+    /// The link bandwidth community.
+    Wcmp,
+    /// Nothing: the weights are equal.
+    Ecmp,
+}
+
+impl Mode {
+    /// Whether the weights follow the traffic.
+    pub fn is_dynamic(self) -> bool {
+        matches!(self, Mode::Glb | Mode::Dlb)
+    }
+}
+
+/// How links are measured and weights follow. The defaults scale themselves with the link rate.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct LawSettings {
+    /// How often links are measured and weights move. By default, the time that 200 kB take on
+    /// the fastest link to a neighbour, and at least `min_tick`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tick: Option<Span>,
+    /// The shortest default tick.
+    pub min_tick: Span,
+    /// How long a report and a packet take, together, between neighbours. The gain falls with it.
+    pub delay: Span,
+    /// The part of its weight that a path gains in a tick, per unit of quality above the mean.
+    pub gain: f64,
+    /// The part of the way back to the static weights that a group goes in a tick.
+    pub leak: f64,
+    /// The part of a link's measured load that carries over to the next tick.
+    pub smoothing: f64,
+    /// The part of the quality scale that stands for a link's queue. Its load has the rest.
+    pub queue_share: f64,
+}
+
+impl Default for LawSettings {
+    fn default() -> Self {
+        LawSettings {
+            tick: None,
+            min_tick: Span::from_micros(16),
+            delay: Span::ZERO,
+            gain: 0.4,
+            leak: 0.0002,
+            smoothing: 0.5,
+            queue_share: 0.25,
+        }
+    }
+}
+
+impl LawSettings {
+    pub fn validate(&self) -> Result<(), InvalidSetting> {
+        let check = InvalidSetting::unless;
+        let ticks = Span::from_micros(1)..=LONGEST_TICK;
+        let tick_range = "must be from 1us to 10s";
+        let fraction = "must be at least 0 and less than 1";
+        check(
+            self.tick.is_none_or(|tick| ticks.contains(&tick)),
+            "tick",
+            tick_range,
+        )?;
+        check(ticks.contains(&self.min_tick), "min_tick", tick_range)?;
+        check(self.delay <= LONGEST_TICK, "delay", "must be at most 10s")?;
+        check(
+            (0.0..=16.0).contains(&self.gain),
+            "gain",
+            "must be from 0 to 16",
+        )?;
+        check((0.0..1.0).contains(&self.leak), "leak", fraction)?;
+        check((0.0..1.0).contains(&self.smoothing), "smoothing", fraction)?;
+        check(
+            (0.0..1.0).contains(&self.queue_share),
+            "queue_share",
+            fraction,
+        )
+    }
+
+    /// The tick of a router whose fastest link to a neighbour has this rate, or zero if unknown.
+    pub fn tick_for(&self, fastest_link: Rate) -> Duration {
+        let nanos = (BITS_PER_TICK * 1_000_000_000).checked_div(fastest_link.bits_per_second());
+        let scaled = Span::from_nanos(nanos.unwrap_or(0))
+            .min(LONGEST_TICK)
+            .max(self.min_tick);
+        self.tick.unwrap_or(scaled).duration()
+    }
+}

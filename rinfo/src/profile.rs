@@ -1,0 +1,256 @@
+//! Only the layout of the Neighbor Path Information TLV is known to follow the draft. All the
+//! rest is this project's own profile, unchecked against the draft and any vendor, so each
+//! choice is a setting and stands in this module alone.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use glbd_types::{InvalidSetting, Span};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{LinkReport, Quality};
+
+const S_BIT: u8 = 0x80;
+const MAX_REFRESH_RATE: u8 = 0x7f;
+
+/// How Router-Info is sent and read. All the routers of a fabric must agree on it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct RouterInfoSettings {
+    /// The UDP port.
+    pub port: u16,
+    /// Groups to send to, at most one for each address family. Without one, reports are unicast.
+    pub multicast: Vec<IpAddr>,
+    /// The TTL that reports are sent with.
+    pub ttl: u8,
+    /// The least TTL that a report may arrive with. 255 proves that it crossed no router.
+    pub min_ttl: u8,
+    /// The largest UDP payload to send, in bytes.
+    pub max_datagram: u16,
+    /// What the Length field counts when sending. Every reading is accepted.
+    pub length: LengthField,
+    /// How often an unchanged report is repeated. By default 128 ticks, and at most a second.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refresh: Option<Span>,
+    /// The unit of the Refresh Rate field when S is 0.
+    pub fine_refresh_unit: Span,
+    /// The unit of the Refresh Rate field when S is 1.
+    pub coarse_refresh_unit: Span,
+    /// The least time between two reports. By default an eighth of a tick.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub min_interval: Option<Span>,
+    /// The adjacent bits of the Encoded Info that hold the quality.
+    pub quality_mask: u8,
+    /// Whether the highest value of those bits is the best.
+    pub highest_is_best: bool,
+    /// The bit of the Encoded Info that is set while the link is up, or 0 for none.
+    pub up_mask: u8,
+    /// How many of the sender's refresh intervals a record lasts.
+    pub expiry: u8,
+    /// How parallel links to one neighbour make one record.
+    pub parallel_links: ParallelLinks,
+}
+
+/// What a TLV's Length field counts, for `n` records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum LengthField {
+    /// All that follows the field: 1 + 5n.
+    Value,
+    /// The whole TLV: 4 + 5n.
+    Whole,
+    /// The records alone: 5n.
+    Records,
+}
+
+/// How parallel links to one neighbour make one record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum ParallelLinks {
+    /// The mean of those that are up, by capacity.
+    Mean,
+    /// The best of those that are up.
+    Best,
+}
+
+impl Default for RouterInfoSettings {
+    fn default() -> Self {
+        RouterInfoSettings {
+            // In the dynamic range, and above the ports that Linux gives to clients.
+            port: 61179,
+            multicast: Vec::new(),
+            ttl: 255,
+            min_ttl: 255,
+            // Fits the least MTU of IPv6.
+            max_datagram: 1232,
+            length: LengthField::Value,
+            refresh: None,
+            fine_refresh_unit: Span::from_millis(1),
+            coarse_refresh_unit: Span::from_millis(100),
+            min_interval: None,
+            quality_mask: 0x0f,
+            highest_is_best: true,
+            up_mask: 0x10,
+            expiry: 3,
+            parallel_links: ParallelLinks::Mean,
+        }
+    }
+}
+
+impl LengthField {
+    /// The bytes that it counts beside the records.
+    pub(crate) fn overhead(self) -> usize {
+        match self {
+            LengthField::Value => 1,
+            LengthField::Whole => 4,
+            LengthField::Records => 0,
+        }
+    }
+
+    /// The readings differ modulo the size of a record, so a length shows which one it is.
+    pub(crate) fn of(length: usize) -> Option<LengthField> {
+        [LengthField::Value, LengthField::Whole, LengthField::Records]
+            .into_iter()
+            .find(|reading| length % crate::codec::RECORD_BYTES == reading.overhead())
+    }
+}
+
+impl RouterInfoSettings {
+    pub fn validate(&self) -> Result<(), InvalidSetting> {
+        let check = InvalidSetting::unless;
+        let ipv4_groups = self.multicast.iter().filter(|g| g.is_ipv4()).count();
+        let fine = self.fine_refresh_unit;
+        let coarse = self.coarse_refresh_unit;
+        let longest_refresh = coarse.duration() * u32::from(MAX_REFRESH_RATE);
+        check(self.port != 0, "port", "must not be 0")?;
+        check(
+            self.multicast.iter().all(IpAddr::is_multicast)
+                && ipv4_groups <= 1
+                && self.multicast.len() - ipv4_groups <= 1,
+            "multicast",
+            "must hold at most one IPv4 and one IPv6 multicast group",
+        )?;
+        check(self.ttl != 0, "ttl", "must not be 0")?;
+        check(
+            (9..=65_507).contains(&self.max_datagram),
+            "max_datagram",
+            "must be from 9 (one record) to 65507",
+        )?;
+        check(fine > Span::ZERO, "fine_refresh_unit", "must not be 0")?;
+        check(
+            (fine..=Span::from_secs(3600)).contains(&coarse),
+            "coarse_refresh_unit",
+            "must be from fine_refresh_unit to an hour",
+        )?;
+        check(
+            self.refresh
+                .is_none_or(|r| r >= fine && r.duration() <= longest_refresh),
+            "refresh",
+            "must fit the Refresh Rate field: from one fine unit to 127 coarse ones",
+        )?;
+        check(
+            self.min_interval
+                .is_none_or(|gap| gap <= self.refresh.unwrap_or(Span::from_secs(1))),
+            "min_interval",
+            "must not be longer than refresh, or than a second without it",
+        )?;
+        check(
+            self.quality_mask != 0 && (u16::from(self.top_level()) + 1).is_power_of_two(),
+            "quality_mask",
+            "must be one run of adjacent bits, such as 0x0f",
+        )?;
+        check(
+            self.up_mask & self.quality_mask == 0 && self.up_mask.count_ones() <= 1,
+            "up_mask",
+            "must be 0, or one bit outside quality_mask",
+        )?;
+        check(
+            self.expiry >= 2,
+            "expiry",
+            "must be at least 2, or records expire as they are refreshed",
+        )
+    }
+
+    fn top_level(&self) -> u8 {
+        self.quality_mask >> self.quality_shift()
+    }
+
+    fn quality_shift(&self) -> u32 {
+        self.quality_mask.trailing_zeros() % u8::BITS
+    }
+
+    /// Turns a level of the quality bits round, if the lowest is the best.
+    fn orient(&self, level: u8) -> u8 {
+        if self.highest_is_best {
+            level
+        } else {
+            self.top_level() - level
+        }
+    }
+
+    /// The Encoded Info byte for a report.
+    pub fn encode_info(&self, report: LinkReport) -> u8 {
+        let (quality, up) = match report {
+            LinkReport::Up(quality) => (quality, self.up_mask),
+            LinkReport::Down => (Quality::WORST, 0),
+        };
+        let level = rescale(quality.level(), Quality::BEST.level(), self.top_level());
+        self.orient(level) << self.quality_shift() | up
+    }
+
+    /// The report in an Encoded Info byte. Bits outside the masks are ignored.
+    pub fn decode_info(&self, info: u8) -> LinkReport {
+        if info & self.up_mask != self.up_mask {
+            return LinkReport::Down;
+        }
+        let level = self.orient((info & self.quality_mask) >> self.quality_shift());
+        let level = rescale(level, self.top_level(), Quality::BEST.level());
+        LinkReport::Up(Quality::new(level).unwrap_or(Quality::BEST))
+    }
+
+    /// The byte of S and Refresh Rate. It rounds up, so that no receiver expires a record early.
+    pub(crate) fn encode_refresh(&self, interval: Duration) -> u8 {
+        let count = |unit: Span| {
+            Span::from(interval)
+                .as_nanos()
+                .div_ceil(unit.as_nanos().max(1))
+        };
+        let most = u64::from(MAX_REFRESH_RATE);
+        match count(self.fine_refresh_unit) {
+            fine if fine <= most => fine.max(1) as u8,
+            _ => S_BIT | count(self.coarse_refresh_unit).min(most) as u8,
+        }
+    }
+
+    /// The interval in a byte of S and Refresh Rate. A rate of 0 states none.
+    pub fn decode_refresh(&self, byte: u8) -> Option<Duration> {
+        let unit = if byte & S_BIT == 0 {
+            self.fine_refresh_unit
+        } else {
+            self.coarse_refresh_unit
+        };
+        let count = byte & MAX_REFRESH_RATE;
+        (count != 0).then(|| unit.duration() * u32::from(count))
+    }
+
+    /// Where the reports for a neighbour go.
+    pub(crate) fn destination(&self, neighbor: IpAddr) -> IpAddr {
+        let group = self
+            .multicast
+            .iter()
+            .find(|group| group.is_ipv4() == neighbor.is_ipv4());
+        group.copied().unwrap_or(neighbor)
+    }
+}
+
+fn rescale(level: u8, from_top: u8, to_top: u8) -> u8 {
+    if from_top == to_top {
+        return level;
+    }
+    let from_top = u16::from(from_top.max(1));
+    ((u16::from(level) * u16::from(to_top) + from_top / 2) / from_top) as u8
+}

@@ -1,0 +1,68 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// How much room a link has, from 0 (overloaded) to 15 (idle).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "u8", into = "u8")]
+pub struct Quality(u8);
+
+impl Quality {
+    pub const WORST: Quality = Quality(0);
+    pub const BEST: Quality = Quality(15);
+
+    pub fn new(level: u8) -> Option<Quality> {
+        (level <= Quality::BEST.0).then_some(Quality(level))
+    }
+
+    /// The level nearest to a fraction between 0 (worst) and 1 (best).
+    pub fn nearest(fraction: f32) -> Quality {
+        Quality((fraction.clamp(0.0, 1.0) * f32::from(Quality::BEST.0) + 0.5) as u8)
+    }
+
+    pub fn level(self) -> u8 {
+        self.0
+    }
+
+    /// From 0 (worst) to 1 (best).
+    pub fn fraction(self) -> f32 {
+        f32::from(self.0) / f32::from(Quality::BEST.0)
+    }
+}
+
+impl TryFrom<u8> for Quality {
+    type Error = &'static str;
+
+    fn try_from(level: u8) -> Result<Quality, Self::Error> {
+        Quality::new(level).ok_or("a quality is from 0 (worst) to 15 (best)")
+    }
+}
+
+impl From<Quality> for u8 {
+    fn from(quality: Quality) -> u8 {
+        quality.0
+    }
+}
+
+impl fmt::Display for Quality {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// What a router says of its link to one neighbour.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LinkReport {
+    Down,
+    Up(Quality),
+}
+
+impl LinkReport {
+    /// None if the link is down.
+    pub fn quality(self) -> Option<Quality> {
+        match self {
+            LinkReport::Down => None,
+            LinkReport::Up(quality) => Some(quality),
+        }
+    }
+}
