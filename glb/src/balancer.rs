@@ -101,13 +101,8 @@ impl Balancer {
 
     /// Forgets a link that no longer exists. The groups that still hold it see it as down.
     pub fn remove_link(&mut self, link: LinkId) {
-        let in_use = !self.signals.entry(Source::Local(link)).1.groups.is_empty();
-        let reading = if in_use {
-            Reading::Down
-        } else {
-            Reading::Unknown
-        };
-        self.set(Source::Local(link), Rate::ZERO, reading);
+        self.set_link(link, Rate::ZERO, None);
+        self.signals.retire(Source::Local(link));
     }
 
     /// Takes a neighbour's word on one of its links.
@@ -117,15 +112,16 @@ impl Balancer {
             Some(LinkReport::Down) => Reading::Down,
             Some(LinkReport::Up(quality)) => Reading::Up(quality.fraction()),
         };
-        self.set(
-            Source::Remote(change.neighbor, change.toward),
-            Rate::ZERO,
-            reading,
-        );
+        let source = Source::Remote(change.neighbor, change.toward);
+        self.set(source, Rate::ZERO, reading);
+        if change.report.is_none() {
+            self.signals.retire(source);
+        }
     }
 
     fn set(&mut self, source: Source, capacity: Rate, reading: Reading) {
         let (_, signal) = self.signals.entry(source);
+        signal.present = true;
         let same_capacity = std::mem::replace(&mut signal.capacity, capacity) == capacity;
         let queue = match (std::mem::replace(&mut signal.reading, reading), reading) {
             _ if !same_capacity => Some(&mut self.to_rebase),
@@ -138,9 +134,6 @@ impl Balancer {
         };
         if let Some(queue) = queue {
             signal.groups.iter().for_each(|&id| queue.push(id));
-        }
-        if reading == Reading::Unknown {
-            self.signals.release_if_unused(source);
         }
     }
 

@@ -26,6 +26,8 @@ pub(crate) struct Signal {
     /// Zero where unknown, as it is for every remote link.
     pub(crate) capacity: Rate,
     pub(crate) groups: BTreeSet<GroupId>,
+    /// Whether its link exists, or its record is fresh. If not, it goes with its last group.
+    pub(crate) present: bool,
 }
 
 /// Where a signal is kept. Groups hold these, so that a tick needs no look-ups.
@@ -65,9 +67,14 @@ impl Signals {
         self.release_if_unused(source);
     }
 
-    pub(crate) fn release_if_unused(&mut self, source: Source) {
+    pub(crate) fn retire(&mut self, source: Source) {
+        self.entry(source).1.present = false;
+        self.release_if_unused(source);
+    }
+
+    fn release_if_unused(&mut self, source: Source) {
         let (id, signal) = self.entry(source);
-        if signal.reading == Reading::Unknown && signal.groups.is_empty() {
+        if !signal.present && signal.groups.is_empty() {
             *signal = Signal::default();
             self.ids.remove(&source);
             self.free.push(id);
