@@ -1,0 +1,31 @@
+//! What glbd needs of Linux, as blocking calls that act on the calling thread's network namespace.
+//!
+//! ```no_run
+//! let mut netlink = glbd_kernel::Netlink::open()?;
+//! netlink.qdiscs(|qdisc| println!("link {} dropped {}", qdisc.link, qdisc.dropped_packets))?;
+//! # Ok::<(), glbd_kernel::Error>(())
+//! ```
+//!
+//! The messages are coded here because no netlink crate has nexthop objects or the rates of
+//! shapers, and because sampling runs a thousand times a second and must not allocate.
+//!
+//! - `netlink`: [`Netlink`], a socket for requests, and `message`, their framing
+//! - `link`, `qdisc`, `route`, `nexthop`: each kind of object, and the requests about it
+//! - `monitor`: [`Monitor`], which hears of other programs' changes
+//! - [`sys`]: the options that no crate wraps, and all the `unsafe` code
+
+mod link;
+mod message;
+mod monitor;
+mod netlink;
+mod nexthop;
+mod qdisc;
+mod route;
+pub mod sys;
+
+pub use link::{Address, Link, LinkCounters};
+pub use monitor::{Event, Monitor, Topic};
+pub use netlink::{Error, Netlink};
+pub use nexthop::{Gateway, Member, Nexthop, NexthopId, Resilience, Target};
+pub use qdisc::Qdisc;
+pub use route::{Owner, Route, RouteChange};

@@ -1,0 +1,118 @@
+use ipnet::IpNet;
+
+use crate::message::{attributes, find, ip_address, text, u32_at, u64_at};
+use crate::{Error, Netlink};
+
+const IFINFOMSG_LENGTH: usize = 16;
+const IFADDRMSG_LENGTH: usize = 8;
+const IF_STATS_MSG_LENGTH: usize = 12;
+const IFLA_STATS_LINK_64: u16 = 1;
+
+/// A network interface.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Link {
+    pub index: u32,
+    pub name: String,
+    /// It is enabled and has a carrier.
+    pub up: bool,
+    pub loopback: bool,
+    /// It is a port of a bridge, a bond or a VRF.
+    pub enslaved: bool,
+    pub mtu: u32,
+    pub mac: Option<[u8; 6]>,
+}
+
+/// An address of an interface.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Address {
+    pub link: u32,
+    /// The address itself, with the length of its subnet.
+    pub local: IpNet,
+    /// What it reaches directly: its subnet, or the far end of a point-to-point link.
+    pub connected: IpNet,
+    /// It has passed duplicate address detection, so a socket can use it.
+    pub usable: bool,
+}
+
+/// What an interface has transmitted since it was made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LinkCounters {
+    pub link: u32,
+    pub sent_bytes: u64,
+    pub sent_packets: u64,
+    pub dropped_packets: u64,
+}
+
+impl Netlink {
+    pub fn links(&mut self) -> Result<Vec<Link>, Error> {
+        self.list(libc::RTM_GETLINK, &[0; IFINFOMSG_LENGTH], parse_link)
+    }
+
+    pub fn addresses(&mut self) -> Result<Vec<Address>, Error> {
+        self.list(libc::RTM_GETADDR, &[0; IFADDRMSG_LENGTH], parse_address)
+    }
+
+    pub fn link_counters(&mut self, mut each: impl FnMut(LinkCounters)) -> Result<(), Error> {
+        let mut request = [0; IF_STATS_MSG_LENGTH];
+        let filter_mask = 1_u32 << (IFLA_STATS_LINK_64 - 1);
+        request[8..].copy_from_slice(&filter_mask.to_ne_bytes());
+        let visit = |payload: &[u8]| parse_counters(payload).into_iter().for_each(&mut each);
+        self.dump(libc::RTM_GETSTATS, &request, visit).map(drop)
+    }
+}
+
+/// `struct ifinfomsg` and its attributes.
+pub(crate) fn parse_link(payload: &[u8]) -> Option<Link> {
+    // A bridge describes its ports in messages of its own family, and "deletes" them there.
+    if i32::from(*payload.first()?) != libc::AF_UNSPEC {
+        return None;
+    }
+    let flags = u32_at(payload, 8)? as i32;
+    let up = libc::IFF_UP | libc::IFF_LOWER_UP;
+    let mut link = Link {
+        index: u32_at(payload, 4)?,
+        name: String::new(),
+        up: flags & up == up,
+        loopback: flags & libc::IFF_LOOPBACK != 0,
+        enslaved: false,
+        mtu: 0,
+        mac: None,
+    };
+    for (kind, value) in attributes(payload, IFINFOMSG_LENGTH) {
+        match kind {
+            libc::IFLA_IFNAME => link.name = text(value),
+            libc::IFLA_MTU => link.mtu = u32_at(value, 0)?,
+            libc::IFLA_ADDRESS => link.mac = value.try_into().ok(),
+            libc::IFLA_MASTER => link.enslaved = true,
+            _ => {}
+        }
+    }
+    Some(link)
+}
+
+/// `struct ifaddrmsg` and its attributes.
+pub(crate) fn parse_address(payload: &[u8]) -> Option<Address> {
+    let &[_family, length, flags, _scope] = payload.first_chunk()?;
+    let attribute = |kind| ip_address(find(payload, IFADDRMSG_LENGTH, kind)?);
+    let far_end = attribute(libc::IFA_ADDRESS)?;
+    Some(Address {
+        link: u32_at(payload, 4)?,
+        local: IpNet::new(attribute(libc::IFA_LOCAL).unwrap_or(far_end), length).ok()?,
+        connected: IpNet::new(far_end, length).ok()?.trunc(),
+        usable: u32::from(flags) & (libc::IFA_F_TENTATIVE | libc::IFA_F_DADFAILED) == 0,
+    })
+}
+
+/// `struct if_stats_msg`, then `struct rtnl_link_stats64`.
+fn parse_counters(payload: &[u8]) -> Option<LinkCounters> {
+    let counters = find(payload, IF_STATS_MSG_LENGTH, IFLA_STATS_LINK_64)?;
+    Some(LinkCounters {
+        link: u32_at(payload, 4)?,
+        sent_packets: u64_at(counters, 8)?,
+        sent_bytes: u64_at(counters, 24)?,
+        dropped_packets: u64_at(counters, 56)?,
+    })
+}

@@ -1,0 +1,136 @@
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
+
+use netlink_sys::Socket;
+use netlink_sys::protocols::NETLINK_ROUTE;
+use socket2::{SockFilter, SockRef};
+
+use crate::link::{parse_address, parse_link};
+use crate::message::{Message, messages};
+use crate::netlink::{DATAGRAM_SIZE, receive};
+use crate::nexthop::{RTM_DELNEXTHOP, RTM_NEWNEXTHOP, parse_nexthop};
+use crate::route::parse_route;
+use crate::{Address, Error, Link, Nexthop, Route};
+
+/// A limit, which the kernel lowers to `net.core.rmem_max`. Only waiting events use memory.
+const RECEIVE_BUFFER: usize = 1 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Topic {
+    Links,
+    Addresses,
+    Routes,
+    Nexthops,
+    Shapers,
+}
+
+/// An object is new, has changed, or is gone.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Event {
+    Link(Link),
+    LinkGone(Link),
+    Address(Address),
+    AddressGone(Address),
+    Route(Route),
+    RouteGone(Route),
+    /// New, changed or gone.
+    Nexthop(Nexthop),
+    /// A qdisc or a class is new, changed or gone.
+    Shaper,
+    /// Events were lost, so read everything again.
+    Overrun,
+}
+
+/// A socket on which the kernel announces changes. It never blocks.
+pub struct Monitor {
+    socket: Socket,
+    datagram: Vec<u8>,
+}
+
+impl Monitor {
+    /// Changes made through the sockets with these [ports](crate::Netlink::port) are left out, in
+    /// the kernel: a million routes of our own would overrun the socket.
+    pub fn open(topics: &[Topic], own_ports: &[u32]) -> Result<Monitor, Error> {
+        let mut socket = Socket::new(NETLINK_ROUTE)?;
+        socket.bind_auto()?;
+        socket.set_non_blocking(true)?;
+        let options = SockRef::from(&socket);
+        options.set_recv_buffer_size(RECEIVE_BUFFER)?;
+        options.attach_filter(&dropping(own_ports))?;
+        for &group in topics.iter().flat_map(|&topic| groups(topic)) {
+            socket.add_membership(group)?;
+        }
+        let datagram = Vec::with_capacity(DATAGRAM_SIZE);
+        Ok(Monitor { socket, datagram })
+    }
+
+    /// The events of the next datagram, or the error `WouldBlock`.
+    pub fn read(&mut self) -> io::Result<Vec<Event>> {
+        match receive(&self.socket, &mut self.datagram, 0) {
+            Ok(()) => Ok(messages(&self.datagram).filter_map(event).collect()),
+            Err(error) if error.raw_os_error() == Some(libc::ENOBUFS) => {
+                // What is still queued is older than what the caller will now read.
+                while receive(&self.socket, &mut self.datagram, 0).is_ok() {}
+                Ok(vec![Event::Overrun])
+            }
+            Err(error) => Err(error),
+        }
+    }
+}
+
+impl AsFd for Monitor {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
+    }
+}
+
+impl AsRawFd for Monitor {
+    fn as_raw_fd(&self) -> RawFd {
+        self.socket.as_raw_fd()
+    }
+}
+
+fn groups(topic: Topic) -> &'static [u32] {
+    match topic {
+        Topic::Links => &[libc::RTNLGRP_LINK],
+        Topic::Addresses => &[libc::RTNLGRP_IPV4_IFADDR, libc::RTNLGRP_IPV6_IFADDR],
+        Topic::Routes => &[libc::RTNLGRP_IPV4_ROUTE, libc::RTNLGRP_IPV6_ROUTE],
+        Topic::Nexthops => &[libc::RTNLGRP_NEXTHOP],
+        Topic::Shapers => &[libc::RTNLGRP_TC],
+    }
+}
+
+/// A classic BPF program that drops the datagrams whose first message has one of these ports.
+fn dropping(ports: &[u32]) -> Vec<SockFilter> {
+    const PORT_OFFSET: u32 = 12;
+    let load = (libc::BPF_LD | libc::BPF_W | libc::BPF_ABS) as u16;
+    let if_equal = (libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K) as u16;
+    let keep_bytes = (libc::BPF_RET | libc::BPF_K) as u16;
+    let mut program = vec![SockFilter::new(load, 0, 0, PORT_OFFSET)];
+    for port in ports {
+        // BPF loads in network byte order.
+        program.push(SockFilter::new(if_equal, 0, 1, port.to_be()));
+        program.push(SockFilter::new(keep_bytes, 0, 0, 0));
+    }
+    program.push(SockFilter::new(keep_bytes, 0, 0, u32::MAX));
+    program
+}
+
+fn event(message: Message) -> Option<Event> {
+    let payload = message.payload();
+    match message.message_type() {
+        libc::RTM_NEWLINK => parse_link(payload).map(Event::Link),
+        libc::RTM_DELLINK => parse_link(payload).map(Event::LinkGone),
+        libc::RTM_NEWADDR => parse_address(payload).map(Event::Address),
+        libc::RTM_DELADDR => parse_address(payload).map(Event::AddressGone),
+        libc::RTM_NEWROUTE => parse_route(payload).map(Event::Route),
+        libc::RTM_DELROUTE => parse_route(payload).map(Event::RouteGone),
+        RTM_NEWNEXTHOP | RTM_DELNEXTHOP => parse_nexthop(payload).map(Event::Nexthop),
+        libc::RTM_NEWQDISC | libc::RTM_DELQDISC | libc::RTM_NEWTCLASS | libc::RTM_DELTCLASS => {
+            Some(Event::Shaper)
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,156 @@
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use ipnet::IpNet;
+use netlink_packet_core::{NLM_F_ACK, NLM_F_CREATE, NLM_F_EXCL, NLM_F_REPLACE};
+
+use crate::message::{Requests, attributes, family, find, ip_address, u32_at};
+use crate::{Error, Gateway, Netlink, NexthopId};
+
+const RTMSG_LENGTH: usize = 12;
+const RTA_VIA: u16 = 18;
+const RTA_NH_ID: u16 = 30;
+/// So many failures fit in a socket's receive buffer.
+const BATCH: usize = 64;
+
+/// What marks a route as one program's own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Owner {
+    pub table: u32,
+    pub protocol: u8,
+    pub metric: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Route {
+    pub prefix: IpNet,
+    pub owner: Owner,
+    pub nexthop: Option<NexthopId>,
+    /// The interface, if the route names just one.
+    pub link: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RouteChange {
+    /// Fails if any route has this prefix and metric, so it never displaces another's.
+    Add(NexthopId),
+    /// Moves a route without a gap.
+    Replace(NexthopId),
+    /// Succeeds if the route is already gone.
+    Delete,
+}
+
+impl Netlink {
+    /// Visits the IPv4 and IPv6 routes of all tables.
+    pub fn routes(&mut self, mut each: impl FnMut(Route)) -> Result<(), Error> {
+        let visit = |payload: &[u8]| parse_route(payload).into_iter().for_each(&mut each);
+        self.dump(libc::RTM_GETROUTE, &[0; RTMSG_LENGTH], visit)
+            .map(drop)
+    }
+
+    /// Where the kernel would now send a packet for `address`. None if it would not send it on.
+    pub fn resolve(&mut self, address: IpAddr) -> Option<Gateway> {
+        let mut rtmsg = [0; RTMSG_LENGTH];
+        rtmsg[0] = family(address);
+        rtmsg[1] = IpNet::from(address).prefix_len();
+        self.requests
+            .clear()
+            .begin(libc::RTM_GETROUTE, NLM_F_ACK, &rtmsg)
+            .address(libc::RTA_DST, address);
+        let mut gateway = None;
+        self.exchange(|answer| gateway = parse_first_hop(answer.payload(), address))
+            .ok()?;
+        gateway
+    }
+
+    /// Makes the changes in order, and returns those that failed, by their position.
+    pub fn change_routes(
+        &mut self,
+        owner: Owner,
+        changes: &[(IpNet, RouteChange)],
+    ) -> Result<Vec<(usize, Error)>, Error> {
+        let mut failures = Vec::new();
+        for (number, batch) in changes.chunks(BATCH).enumerate() {
+            self.requests.clear();
+            for &(prefix, change) in batch {
+                write_change(&mut self.requests, owner, prefix, change);
+            }
+            for (position, error) in self.send_batch(batch.len())? {
+                if batch[position].1 != RouteChange::Delete || !error.is(libc::ESRCH) {
+                    failures.push((number * BATCH + position, error));
+                }
+            }
+        }
+        Ok(failures)
+    }
+}
+
+fn write_change(requests: &mut Requests, owner: Owner, prefix: IpNet, change: RouteChange) {
+    let (kind, flags, nexthop) = match change {
+        RouteChange::Add(id) => (libc::RTM_NEWROUTE, NLM_F_CREATE | NLM_F_EXCL, Some(id)),
+        RouteChange::Replace(id) => (libc::RTM_NEWROUTE, NLM_F_CREATE | NLM_F_REPLACE, Some(id)),
+        RouteChange::Delete => (libc::RTM_DELROUTE, 0, None),
+    };
+    let mut rtmsg = [0; RTMSG_LENGTH];
+    rtmsg[0] = family(prefix.addr());
+    rtmsg[1] = prefix.prefix_len();
+    rtmsg[5] = owner.protocol;
+    rtmsg[7] = libc::RTN_UNICAST;
+    requests
+        .begin(kind, flags, &rtmsg)
+        .address(libc::RTA_DST, prefix.network())
+        .number(libc::RTA_TABLE, owner.table)
+        .number(libc::RTA_PRIORITY, owner.metric);
+    if let Some(NexthopId(id)) = nexthop {
+        requests.number(RTA_NH_ID, id);
+    }
+}
+
+/// `struct rtmsg` and its attributes.
+pub(crate) fn parse_route(payload: &[u8]) -> Option<Route> {
+    let &[family, length, source_length, tos, table, protocol] = payload.first_chunk()?;
+    let cached = u32_at(payload, 8)? & libc::RTM_F_CLONED != 0;
+    if cached || source_length != 0 || tos != 0 {
+        return None;
+    }
+    let mut destination: IpAddr = match family.into() {
+        libc::AF_INET => Ipv4Addr::UNSPECIFIED.into(),
+        libc::AF_INET6 => Ipv6Addr::UNSPECIFIED.into(),
+        _ => return None,
+    };
+    let mut owner = Owner {
+        table: table.into(),
+        protocol,
+        metric: 0,
+    };
+    let (mut nexthop, mut link) = (None, None);
+    for (kind, value) in attributes(payload, RTMSG_LENGTH) {
+        match kind {
+            libc::RTA_DST => destination = ip_address(value)?,
+            libc::RTA_TABLE => owner.table = u32_at(value, 0)?,
+            libc::RTA_PRIORITY => owner.metric = u32_at(value, 0)?,
+            libc::RTA_OIF => link = u32_at(value, 0),
+            RTA_NH_ID => nexthop = u32_at(value, 0).map(NexthopId),
+            _ => {}
+        }
+    }
+    Some(Route {
+        prefix: IpNet::new(destination, length).ok()?,
+        owner,
+        nexthop,
+        link,
+    })
+}
+
+fn parse_first_hop(payload: &[u8], destination: IpAddr) -> Option<Gateway> {
+    let attribute = |kind| find(payload, RTMSG_LENGTH, kind);
+    if *payload.get(7)? != libc::RTN_UNICAST {
+        return None;
+    }
+    // A gateway of the other family comes after that family's number.
+    let router = attribute(libc::RTA_GATEWAY).or_else(|| attribute(RTA_VIA)?.get(2..));
+    Some(Gateway {
+        link: u32_at(attribute(libc::RTA_OIF)?, 0)?,
+        address: router.map_or(Some(destination), ip_address)?,
+    })
+}
