@@ -1,1 +1,42 @@
-//! Reads TOML files, and explains their faults by file and line.
+//! Reads TOML files into serde types, and explains their faults by file, line and cause.
+//!
+//! ```
+//! use glbd_tomlfile::Document;
+//!
+//! #[derive(serde::Deserialize)]
+//! #[serde(deny_unknown_fields)]
+//! struct Config {
+//!     asn: u32,
+//!     ports: Vec<u16>,
+//! }
+//!
+//! let mut document = Document::parse("a.toml", "asn = 1\nports = [179, 0]\n")?;
+//! document.set("asn=65001")?;
+//! let config: Config = document.deserialize()?;
+//! assert_eq!(config.asn, 65001);
+//!
+//! // Later checks point at a key. Lists count from 0.
+//! let error = document.error("ports.1", "port 0 cannot be used");
+//! assert_eq!(error.brief(), "a.toml:2:15: port 0 cannot be used");
+//! # Ok::<(), glbd_tomlfile::Error>(())
+//! ```
+//!
+//! Avoid serde's `flatten`, `tag` and `untagged`: they buffer their input, and so lose its lines.
+//!
+//! - `document`: [`Document`], a parsed file that remembers where each key stands
+//! - `set`: `key=value` overrides
+//! - `error`: [`Error`], a cause and its place
+//! - `wording`: serde's messages in a file's terms, and suggestions
+//! - `text`: [`read_text`], for files of any format
+#![forbid(unsafe_code)]
+
+mod document;
+mod error;
+mod set;
+mod text;
+mod wording;
+
+pub use document::Document;
+pub use error::Error;
+pub use text::read_text;
+pub use wording::{closest, parse_word};

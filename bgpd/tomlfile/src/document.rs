@@ -1,0 +1,100 @@
+use std::fmt;
+use std::ops::Range;
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue, ValueDeserializer};
+
+use crate::set::{self, Value};
+use crate::{Error, read_text, wording};
+
+const LIMIT_MIB: u64 = 16;
+
+/// A parsed TOML file that remembers where each key stands.
+///
+/// Keys are dotted, and lists count from 0: `neighbor.2.asn`.
+#[derive(Clone, Debug)]
+pub struct Document {
+    name: String,
+    text: String,
+    /// What override `i` sets has a span that starts `i + 1` bytes past the end of the text.
+    overrides: Vec<String>,
+}
+
+impl Document {
+    /// Reads a file of at most 16 MiB.
+    pub fn read(path: &Path) -> Result<Document, Error> {
+        Document::parse(&path.display().to_string(), &read_text(path, LIMIT_MIB)?)
+    }
+
+    /// Parses text. Errors call it `name`.
+    pub fn parse(name: &str, text: &str) -> Result<Document, Error> {
+        let document = Document {
+            name: name.to_owned(),
+            text: text.to_owned(),
+            overrides: Vec::new(),
+        };
+        document.tree()?;
+        Ok(document)
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Applies a `--set key=value`. A value that is not TOML is a string, so `20ms` needs no
+    /// quotes. `*` stands for every entry of a list, and a list of one table needs no number.
+    pub fn set(&mut self, assignment: &str) -> Result<(), Error> {
+        self.overrides.push(assignment.to_owned());
+        let outcome = self.tree().map(drop);
+        outcome.inspect_err(|_| drop(self.overrides.pop()))
+    }
+
+    pub fn deserialize<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        T::deserialize(ValueDeserializer::from(self.tree()?)).map_err(|error| {
+            self.error_at(
+                error.span().unwrap_or(0..0),
+                wording::reword(error.message()),
+            )
+        })
+    }
+
+    /// An error at the value of `key`; if that is absent, at the nearest table around it.
+    /// This parses the text again, so call it only once a fault is found.
+    pub fn error(&self, key: &str, cause: impl fmt::Display) -> Error {
+        let span = self.tree().ok().and_then(|root| {
+            let path = key.split('.').scan(&root, |value, step| {
+                *value = match value.get_ref() {
+                    DeValue::Array(list) => list.get(step.parse::<usize>().ok()?)?,
+                    other => other.as_table()?.get(step)?,
+                };
+                Some(value.span())
+            });
+            path.last()
+        });
+        self.error_at(span.unwrap_or(0..0), cause)
+    }
+
+    /// The tree borrows from the text, and so cannot be kept beside it.
+    fn tree(&self) -> Result<Value<'_>, Error> {
+        let table = DeTable::parse(&self.text).map_err(|error| match error.span() {
+            Some(span) => Error::at(&self.name, &self.text, span, error.message()),
+            None => Error::in_file(&self.name, error.message()),
+        })?;
+        let mut root = Spanned::new(0..0, DeValue::Table(table.into_inner()));
+        for (assignment, mark) in self.overrides.iter().zip(self.text.len() + 1..) {
+            set::apply(&mut root, assignment, mark..mark)
+                .map_err(|cause| self.error_at(mark..mark, cause))?;
+        }
+        Ok(root)
+    }
+
+    fn error_at(&self, span: Range<usize>, cause: impl fmt::Display) -> Error {
+        match span.start.checked_sub(self.text.len() + 1) {
+            Some(index) => Error::in_file(&format!("--set {}", self.overrides[index]), cause),
+            None if span == (0..0) => Error::in_file(&self.name, cause),
+            None => Error::at(&self.name, &self.text, span, cause),
+        }
+    }
+}

@@ -1,0 +1,70 @@
+use serde::de::{DeserializeOwned, value};
+
+/// The candidate that `word` is most likely a slip for, if any is near.
+pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let plain = |text: &str| -> String {
+        let letters = text.chars().filter(|c| !matches!(c, '-' | '_' | ' '));
+        letters.take(64).flat_map(char::to_lowercase).collect()
+    };
+    let word = plain(word);
+    let distance = |candidate: &'a str| {
+        let other = plain(candidate);
+        let edits = strsim::osa_distance(&word, &other);
+        let overlaps =
+            word.len().min(other.len()) >= 3 && (other.contains(&word) || word.contains(&other));
+        (overlaps || edits <= word.len().max(other.len()).div_ceil(4)).then_some((edits, candidate))
+    };
+    let near = candidates.into_iter().filter_map(distance);
+    near.min_by_key(|&(edits, _)| edits).map(|(_, name)| name)
+}
+
+/// Reads one word as a variant of an enum. A wrong one is explained as it would be in a file.
+pub fn parse_word<T: DeserializeOwned>(word: &str) -> Result<T, String> {
+    T::deserialize(value::StrDeserializer::<value::Error>::new(word))
+        .map_err(|error| reword(&error.to_string()))
+}
+
+/// Puts one of serde's messages in the terms of a TOML file.
+pub(crate) fn reword(message: &str) -> String {
+    for (prefix, noun) in [("unknown field `", "key"), ("unknown variant `", "value")] {
+        let parts = message.strip_prefix(prefix);
+        if let Some((word, expected)) = parts.and_then(|rest| rest.rsplit_once("`, expected ")) {
+            let choices: Vec<&str> = expected.split('`').skip(1).step_by(2).collect();
+            return match closest(word, choices.iter().copied()) {
+                Some(choice) => format!("unknown {noun} `{word}`; did you mean `{choice}`?"),
+                None => format!(
+                    "unknown {noun} `{word}`; the {noun}s are {}",
+                    choices.join(", ")
+                ),
+            };
+        }
+    }
+    if let Some(key) = message.strip_prefix("missing field ") {
+        return format!("the key {key} is missing");
+    }
+    let mismatch = message
+        .strip_prefix("invalid type: ")
+        .or(message.strip_prefix("invalid value: "));
+    match mismatch.and_then(|rest| rest.rsplit_once(", expected ")) {
+        Some((found, expected)) => format!("expected {}, found {}", term(expected), term(found)),
+        None => message.replace("wanted string or table", "expected a word in quotes"),
+    }
+}
+
+fn term(serde_term: &str) -> &str {
+    match serde_term {
+        "u8" => "a whole number from 0 to 255",
+        "u16" => "a whole number from 0 to 65535",
+        "u32" => "a whole number from 0 to 4294967295",
+        "u64" | "usize" => "a whole number, 0 or more",
+        "f32" | "f64" => "a number",
+        "a boolean" => "true or false",
+        "map" | "a map" => "a table",
+        "sequence" => "a list",
+        "a sequence" => "a list (for tables, write the header in [[double brackets]])",
+        // The value is left out: it is quoted with its line, and may be a secret.
+        text if text.starts_with("string \"") => "a string",
+        text if text.starts_with("struct ") => "a table",
+        text => text,
+    }
+}
