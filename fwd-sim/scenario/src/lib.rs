@@ -1,1 +1,48 @@
-//! The scenario and result formats, topologies and the optimum.
+//! Scenarios and their results, as `fwd-sim` and `glb-lab` share them.
+//!
+//! ```
+//! use glbd_scenario::Scenario;
+//!
+//! let scenario = Scenario::load("remote-congestion", &["topology.spines=3".into()])?;
+//! assert_eq!(scenario.topology.switch_count(), 5);
+//! assert_eq!(scenario.workload(scenario.seed).streams.len(), 2);
+//! # Ok::<(), glbd_scenario::Error>(())
+//! ```
+//!
+//! - `file`: the TOML format, and the built-in scenarios
+//! - `import`: other tools' files
+//! - `scenario`: [`Scenario`], what a file resolves to
+//! - `topology`: nodes, links and addresses
+//! - `settings`: the tables of plain settings
+//! - `traffic` and `workload`: traffic before and after a seed expands it
+//! - `checks`, `limits` and `findings`: what is refused, and how it gets its line
+//! - `routing`: the paths that BGP will find
+//! - `results`: the result format
+#![forbid(unsafe_code)]
+
+mod checks;
+mod file;
+mod findings;
+mod import;
+mod limits;
+mod results;
+#[expect(dead_code, reason = "the optimum will use it")]
+mod routing;
+mod scenario;
+mod settings;
+mod topology;
+mod traffic;
+#[expect(dead_code, reason = "results will use it")]
+mod workload;
+
+pub use file::{Example, examples};
+pub use glbd_tomlfile::Error;
+pub use results::*;
+pub use scenario::{Event, Scenario, StaticRoute};
+pub use settings::*;
+pub use topology::{
+    Channel, Link, LinkIndex, Node, NodeIndex, Router, Topology, TopologyBuilder, TopologyError,
+};
+pub use workload::{
+    Connection, Job, Marking, Message, Milestone, Stream, Task, TaskTiming, Workload,
+};

@@ -1,0 +1,52 @@
+//! The scenarios of `etc/scenarios`, built into the programs.
+
+use glbd_tomlfile::{Error, closest};
+
+/// A built-in scenario.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Example {
+    pub name: &'static str,
+    pub text: &'static str,
+}
+
+macro_rules! embed {
+    ($($name:literal,)*) => {
+        &[$(Example { name: $name, text: include_str!(concat!("../../scenarios/", $name, ".toml")) }),*]
+    };
+}
+
+/// Every built-in scenario, with the best ones to start from first.
+pub fn examples() -> &'static [Example] {
+    embed![
+        "remote-congestion",
+        "degraded-links",
+        "five-stage",
+        "link-failure",
+        "all-to-all",
+        "lone-flow",
+        "incast",
+        "permutation-1024",
+    ]
+}
+
+impl Example {
+    pub fn named(name: &str) -> Result<Example, Error> {
+        let found = examples().iter().find(|example| example.name == name);
+        found.copied().ok_or_else(|| {
+            let hint = match closest(name, examples().iter().map(|example| example.name)) {
+                Some(near) => format!("did you mean `{near}`?"),
+                None => "`fwd-sim example` lists them".to_owned(),
+            };
+            Error::in_file(
+                name,
+                format!("no file or built-in scenario has this name; {hint}"),
+            )
+        })
+    }
+
+    /// The comment at its top.
+    pub fn description(&self) -> String {
+        super::opening_comment(self.text)
+    }
+}

@@ -1,0 +1,248 @@
+//! `[[link]]`, `[[event]]`, `[[route]]` and `[[router]]`: what departs from the plain topology.
+
+use std::collections::{HashMap, HashSet};
+
+use glbd_router::Role;
+use glbd_types::{Rate, Span};
+use serde::{Deserialize, Serialize};
+
+use super::required;
+use super::selector::Selector;
+use crate::findings::{Blame, Finding, Findings};
+use crate::limits;
+use crate::scenario::{Event, StaticRoute};
+use crate::settings::{GlbSettings, RouterOptions};
+use crate::topology::{LinkIndex, NodeIndex, Topology};
+
+/// `[[link]]`, or with `at`, `[[event]]`.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct LinkTable {
+    at: Option<Span>,
+    between: Vec<Selector>,
+    /// One of several parallel links, from 0.
+    member: Option<u32>,
+    rate: Option<Rate>,
+    delay: Option<Span>,
+    loss: Option<f64>,
+    state: Option<LinkState>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum LinkState {
+    Up,
+    Down,
+}
+
+impl LinkTable {
+    fn changes(&self, at: Span, topology: &Topology) -> Result<Vec<Event>, Finding> {
+        let (rate, delay, loss) = (self.rate, self.delay, self.loss);
+        let up = self.state.map(|state| state == LinkState::Up);
+        let links = self.links(topology)?;
+        if (rate, delay, loss, up) == (None, None, None, None) {
+            return Err(Finding::new(
+                "",
+                "this changes nothing; give `rate`, `delay`, `loss` or `state`",
+            ));
+        }
+        if rate == Some(Rate::ZERO) {
+            return Err(Finding::new(
+                "rate",
+                "a link's rate cannot be 0; use state = \"down\"",
+            ));
+        }
+        rate.map_or(Ok(()), limits::check_rate).at("rate")?;
+        delay.map_or(Ok(()), limits::check_delay).at("delay")?;
+        loss.map_or(Ok(()), limits::check_chance).at("loss")?;
+        let change = |link| Event {
+            at,
+            link,
+            rate,
+            delay,
+            loss,
+            up,
+        };
+        Ok(links.into_iter().map(change).collect())
+    }
+
+    fn links(&self, topology: &Topology) -> Result<Vec<LinkIndex>, Finding> {
+        let [near, far] = &self.between[..] else {
+            return Err(Finding::new(
+                "between",
+                "`between` takes two nodes, as in [\"leaf1\", \"spine1\"]",
+            ));
+        };
+        let near = near.nodes(topology).at("between.0")?;
+        let far = far.nodes(topology).at("between.1")?;
+        let is_far: HashSet<NodeIndex> = far.iter().copied().collect();
+        let mut links = Vec::new();
+        for &node in &near {
+            let mut members: HashMap<NodeIndex, u32> = HashMap::new();
+            for &port in &topology[node].ports {
+                let neighbor = topology.receiver(port);
+                let member = members.entry(neighbor).or_default();
+                if is_far.contains(&neighbor) && self.member.is_none_or(|only| only == *member) {
+                    links.push(port.link());
+                }
+                *member += 1;
+            }
+        }
+        links.sort();
+        links.dedup();
+        let (a, b) = (&topology[near[0]].name, &topology[far[0]].name);
+        match self.member {
+            _ if !links.is_empty() => Ok(links),
+            Some(member) => Err(Finding::new(
+                "member",
+                format!("{a} and {b} have no link number {member}; parallel links count from 0"),
+            )),
+            None => Err(Finding::new(
+                "between",
+                format!("no link joins {a} and {b}"),
+            )),
+        }
+    }
+}
+
+pub(super) fn apply_links(tables: &[LinkTable], topology: &mut Topology) -> Result<(), Finding> {
+    for (index, table) in tables.iter().enumerate() {
+        let key = format!("link.{index}");
+        if table.at.is_some() {
+            let cause = "a [[link]] holds from the start; use [[event]] for a change at a time";
+            return Err(Finding::new("at", cause).within(&key));
+        }
+        for change in table
+            .changes(Span::ZERO, topology)
+            .map_err(|f| f.within(&key))?
+        {
+            change.apply(topology.link_mut(change.link));
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn events(
+    tables: &[LinkTable],
+    topology: &Topology,
+    duration: Option<Span>,
+    findings: &mut Findings,
+) -> Result<Vec<Event>, Finding> {
+    let mut events = Vec::new();
+    for (index, table) in tables.iter().enumerate() {
+        let key = format!("event.{index}");
+        let changes = required(&table.at, "at").and_then(|&at| {
+            limits::check_time(at).at("at")?;
+            table.changes(at, topology)
+        });
+        events.extend(changes.map_err(|f| f.within(&key))?);
+        limits::check("changes to links", events.len() as u64, limits::CHANGES).at(&key)?;
+        if let Some(end) = duration.filter(|&end| table.at >= Some(end)) {
+            findings.warn(
+                &format!("{key}.at"),
+                format!("the run ends at {end}, before this event"),
+            );
+        }
+    }
+    events.sort_by_key(|event| event.at);
+    Ok(events)
+}
+
+/// `[[route]]`.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct RouteTable {
+    at: Selector,
+    to: Selector,
+    via: Selector,
+}
+
+impl RouteTable {
+    fn resolve(&self, topology: &Topology) -> Result<Vec<StaticRoute>, Finding> {
+        let switches = self.at.switches(topology).at("at")?;
+        let destinations = self.to.nodes(topology).at("to")?;
+        let via = self.via.switches(topology).at("via")?;
+        let count = switches.len() as u64 * destinations.len() as u64;
+        limits::check("static routes", count, limits::CHANGES).at("to")?;
+        let mut routes = Vec::new();
+        for at in switches {
+            let name = &topology[at].name;
+            let is_stranger =
+                |&&next: &&NodeIndex| topology.channels_between(at, next).next().is_none();
+            if let Some(&next) = via.iter().find(is_stranger) {
+                return Err(Finding::new(
+                    "via",
+                    format!("{} is not a neighbour of {name}", topology[next].name),
+                ));
+            }
+            let remote = destinations.iter().filter(|&&to| topology.edge(to) != at);
+            routes.extend(remote.map(|&to| StaticRoute {
+                at,
+                to,
+                via: via.clone(),
+            }));
+        }
+        let cause = || "a switch needs no route to itself or to its own hosts".into();
+        limits::ensure(!routes.is_empty(), cause).at("to")?;
+        Ok(routes)
+    }
+}
+
+pub(super) fn routes(
+    tables: &[RouteTable],
+    topology: &Topology,
+) -> Result<Vec<StaticRoute>, Finding> {
+    let mut routes = Vec::new();
+    let mut routed = HashSet::new();
+    for (index, table) in tables.iter().enumerate() {
+        let key = format!("route.{index}");
+        for route in table.resolve(topology).map_err(|f| f.within(&key))? {
+            if !routed.insert((route.at, route.to)) {
+                let (at, to) = (&topology[route.at].name, &topology[route.to].name);
+                return Err(Finding::new(
+                    key,
+                    format!("{at} already has a static route to {to}"),
+                ));
+            }
+            routes.push(route);
+        }
+        limits::check("static routes", routes.len() as u64, limits::CHANGES).at(&key)?;
+    }
+    Ok(routes)
+}
+
+/// `[[router]]`.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct RouterTable {
+    at: Selector,
+    role: Option<Role>,
+    reports: Option<bool>,
+    nnhn: Option<bool>,
+}
+
+pub(super) fn routers(
+    tables: &[RouterTable],
+    topology: &Topology,
+    glb: &GlbSettings,
+) -> Result<Vec<RouterOptions>, Finding> {
+    let everywhere = RouterOptions {
+        role: glb.role,
+        reports: glb.reports,
+        nnhn: glb.nnhn,
+    };
+    let mut routers = vec![everywhere; topology.switch_count()];
+    for (index, table) in tables.iter().enumerate() {
+        for switch in table
+            .at
+            .switches(topology)
+            .at(&format!("router.{index}.at"))?
+        {
+            let router = &mut routers[switch.index()];
+            router.role = table.role.unwrap_or(router.role);
+            router.reports = table.reports.unwrap_or(router.reports);
+            router.nnhn = table.nnhn.unwrap_or(router.nnhn);
+        }
+    }
+    Ok(routers)
+}

@@ -1,0 +1,189 @@
+//! The scenario file: its keys, and how they become a [`Scenario`].
+
+mod builtin;
+mod changes;
+mod selector;
+mod topology;
+mod traffic;
+
+use std::path::{Path, PathBuf};
+
+use glbd_tomlfile::{Document, Error};
+use glbd_types::Span;
+use serde::{Deserialize, Serialize};
+
+pub use builtin::{Example, examples};
+
+use crate::findings::{Blame, Finding, Findings};
+use crate::limits;
+use crate::scenario::Scenario;
+use crate::settings::{
+    self, BalancingSettings, BgpSettings, GlbSettings, SwitchSettings, TransportSettings,
+};
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ScenarioFile {
+    duration: Option<Span>,
+    #[serde(default)]
+    warmup: Span,
+    #[serde(default = "first_seed")]
+    seed: u64,
+    topology: topology::TopologyTable,
+    #[serde(default)]
+    glb: GlbSettings,
+    #[serde(default)]
+    bgp: BgpSettings,
+    #[serde(default)]
+    switch: SwitchSettings,
+    #[serde(default)]
+    balancing: BalancingSettings,
+    #[serde(default)]
+    transport: TransportSettings,
+    #[serde(default)]
+    link: Vec<changes::LinkTable>,
+    #[serde(default)]
+    event: Vec<changes::LinkTable>,
+    #[serde(default)]
+    route: Vec<changes::RouteTable>,
+    #[serde(default)]
+    router: Vec<changes::RouterTable>,
+    traffic: Vec<traffic::TrafficTable>,
+}
+
+fn first_seed() -> u64 {
+    1
+}
+
+impl Scenario {
+    /// Reads a file, or else the built-in scenario of that name. `overrides` are `key=value`.
+    pub fn load(source: &str, overrides: &[String]) -> Result<Scenario, Error> {
+        let path = Path::new(source);
+        let could_be_built_in = path.extension().is_none() && path.components().count() == 1;
+        if could_be_built_in && !path.is_file() {
+            let example = Example::named(source)?;
+            return Scenario::parse(example.name, example.text, overrides);
+        }
+        Scenario::resolve(Document::read(path)?, path, overrides)
+    }
+
+    /// Reads a scenario's text, as if from a file called `name`.
+    pub fn parse(name: &str, text: &str, overrides: &[String]) -> Result<Scenario, Error> {
+        Scenario::resolve(Document::parse(name, text)?, Path::new(name), overrides)
+    }
+
+    fn resolve(mut document: Document, path: &Path, set: &[String]) -> Result<Scenario, Error> {
+        set.iter()
+            .try_for_each(|assignment| document.set(assignment))?;
+        let place = |finding: Finding| finding.into_error(&document);
+        let mut file: ScenarioFile = document.deserialize()?;
+        let mut findings = Findings::default();
+        let folder = path.parent().unwrap_or(Path::new(""));
+        let mut scenario = file.resolve(folder, &mut findings).map_err(place)?;
+        settings::check(&scenario, &mut findings);
+        if let Some(finding) = findings.errors.into_iter().next() {
+            return Err(place(finding));
+        }
+        let warnings = findings.warnings.into_iter().take(20);
+        scenario.warnings = warnings.map(|finding| place(finding).brief()).collect();
+        scenario.name = path.file_stem().unwrap_or_default().display().to_string();
+        scenario.description = opening_comment(document.text());
+        Ok(scenario)
+    }
+}
+
+impl ScenarioFile {
+    fn resolve(&mut self, folder: &Path, findings: &mut Findings) -> Result<Scenario, Finding> {
+        self.check_times()?;
+        let mut topology = self.topology.resolve().map_err(|f| f.within("topology"))?;
+        changes::apply_links(&self.link, &mut topology)?;
+        let mut scenario = Scenario {
+            name: String::new(),
+            description: String::new(),
+            duration: self.duration,
+            warmup: self.warmup,
+            seed: self.seed,
+            events: changes::events(&self.event, &topology, self.duration, findings)?,
+            routes: changes::routes(&self.route, &topology)?,
+            routers: changes::routers(&self.router, &topology, &self.glb)?,
+            topology,
+            glb: self.glb.clone(),
+            bgp: self.bgp.clone(),
+            switch: self.switch.clone(),
+            balancing: self.balancing.clone(),
+            transport: self.transport.clone(),
+            warnings: Vec::new(),
+            traffic: Vec::new(),
+            resolved: String::new(),
+        };
+        traffic::resolve(&mut self.traffic, &mut scenario, folder)?;
+        scenario.resolved = toml::to_string(self).map_err(|error| Finding::new("", error))?;
+        Ok(scenario)
+    }
+
+    fn check_times(&self) -> Result<(), Finding> {
+        limits::check_time(self.warmup).at("warmup")?;
+        let Some(duration) = self.duration else {
+            return Ok(());
+        };
+        limits::check_time(duration).at("duration")?;
+        limits::ensure(duration > Span::ZERO, || {
+            "the duration must be more than 0".into()
+        })
+        .at("duration")?;
+        let cause = || {
+            format!(
+                "a warm-up of {} leaves nothing of the {duration} run to measure",
+                self.warmup
+            )
+        };
+        limits::ensure(self.warmup < duration, cause).at("warmup")
+    }
+}
+
+/// Refuses the keys of a table that its `kind` has no use for.
+fn allow_only(table: &impl Serialize, kind: &str, allowed: &[&[&str]]) -> Result<(), Finding> {
+    let allowed = allowed.concat();
+    let present = toml::Table::try_from(table).map_err(|error| Finding::new("", error))?;
+    match present
+        .keys()
+        .find(|key| *key != "kind" && !allowed.contains(&key.as_str()))
+    {
+        Some(key) => Err(Finding::new(
+            key,
+            format!(
+                "`{key}` does not apply to kind = \"{kind}\", which takes {}",
+                allowed.join(", ")
+            ),
+        )),
+        None => Ok(()),
+    }
+}
+
+fn required<'a, T>(value: &'a Option<T>, key: &str) -> Result<&'a T, Finding> {
+    let missing = || Finding::new(key, format!("the key `{key}` is missing"));
+    value.as_ref().ok_or_else(missing)
+}
+
+/// A count that must not be 0.
+fn positive(count: u32, key: &str) -> Result<u32, Finding> {
+    limits::ensure(count > 0, || format!("`{key}` must be at least 1")).at(key)?;
+    Ok(count)
+}
+
+fn opening_comment(text: &str) -> String {
+    let comment = text
+        .trim_start()
+        .lines()
+        .map_while(|line| line.strip_prefix('#'));
+    comment
+        .flat_map(str::split_whitespace)
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
+/// Where a path in a scenario leads. It is absolute, so that the resolved scenario runs anywhere.
+fn locate(folder: &Path, path: &Path) -> PathBuf {
+    let path = folder.join(path);
+    std::path::absolute(&path).unwrap_or(path)
+}

@@ -1,0 +1,142 @@
+//! Names, globs, ranges and lists of nodes.
+
+use std::collections::HashSet;
+use std::fmt;
+
+use glbd_tomlfile::closest;
+use serde::{Deserialize, Deserializer, Serialize, de};
+use wildmatch::WildMatch;
+
+use crate::topology::{NodeIndex, Topology};
+
+/// `leaf1`, `leaf*`, `host17..48`, `leaf1:hosts`, or a list of these.
+#[derive(Clone, Debug, Serialize)]
+pub(super) struct Selector(Vec<String>);
+
+impl Selector {
+    /// The nodes in the order written, each once.
+    pub(super) fn nodes(&self, topology: &Topology) -> Result<Vec<NodeIndex>, String> {
+        let mut seen = HashSet::new();
+        let mut nodes = Vec::new();
+        for term in self.0.iter().flat_map(|terms| terms.split(',')) {
+            let selected = select(term.trim(), topology)?;
+            nodes.extend(selected.into_iter().filter(|&node| seen.insert(node)));
+        }
+        if nodes.is_empty() {
+            return Err("the list names no node".into());
+        }
+        Ok(nodes)
+    }
+
+    pub(super) fn switches(&self, topology: &Topology) -> Result<Vec<NodeIndex>, String> {
+        let nodes = self.nodes(topology)?;
+        match nodes.iter().find(|&&node| topology[node].is_host()) {
+            Some(&host) => Err(format!("{} is a host, not a switch", topology[host].name)),
+            None => Ok(nodes),
+        }
+    }
+}
+
+fn select(term: &str, topology: &Topology) -> Result<Vec<NodeIndex>, String> {
+    if let Some(node) = topology.find(term) {
+        return Ok(vec![node]);
+    }
+    let nodes: Vec<NodeIndex> = if let Some(switches) = term.strip_suffix(":hosts") {
+        let switches = select_by_name(switches, topology)?;
+        let ports = switches.iter().flat_map(|&switch| &topology[switch].ports);
+        let neighbors = ports.map(|&port| topology.receiver(port));
+        neighbors.filter(|&node| topology[node].is_host()).collect()
+    } else {
+        select_by_name(term, topology)?
+    };
+    if nodes.is_empty() {
+        return Err(format!("`{term}` matches no node; {}", inventory(topology)));
+    }
+    Ok(nodes)
+}
+
+fn select_by_name(term: &str, topology: &Topology) -> Result<Vec<NodeIndex>, String> {
+    if term.contains(['*', '?']) {
+        let glob = WildMatch::new(term);
+        let all = topology.switches().chain(topology.hosts());
+        return Ok(all
+            .filter(|&node| glob.matches(&topology[node].name))
+            .collect());
+    }
+    let Some((first, last)) = term.split_once("..") else {
+        return Ok(vec![find(term, topology)?]);
+    };
+    let stem = first.trim_end_matches(|c: char| c.is_ascii_digit());
+    let number = |name: &str| name.strip_prefix(stem).unwrap_or(name).parse::<u32>().ok();
+    match (number(first), number(last)) {
+        (Some(first), Some(last)) if first <= last => {
+            find(&format!("{stem}{last}"), topology)?;
+            (first..=last)
+                .map(|number| find(&format!("{stem}{number}"), topology))
+                .collect()
+        }
+        _ => Err(format!(
+            "`{term}` is not a rising range such as `host17..48`"
+        )),
+    }
+}
+
+fn find(name: &str, topology: &Topology) -> Result<NodeIndex, String> {
+    topology.find(name).ok_or_else(|| {
+        let number = |name: &str| name.replace(|c: char| !c.is_ascii_digit(), "");
+        // Another number is another node, not a slip of the fingers.
+        let names = topology.nodes().iter().map(|node| node.name.as_str());
+        let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
+        let is_known_stem = topology.find(&format!("{stem}1")).is_some();
+        let wanted = number(name);
+        match closest(
+            name,
+            names.filter(|other| !is_known_stem && number(other) == wanted),
+        ) {
+            Some(near) => format!("unknown node `{name}`; did you mean `{near}`?"),
+            None => format!("unknown node `{name}`; {}", inventory(topology)),
+        }
+    })
+}
+
+/// `the nodes are leaf1 to leaf4, spine1 to spine2`
+fn inventory(topology: &Topology) -> String {
+    let tiers = topology.nodes().chunk_by(|a, b| a.tier == b.tier);
+    let spans = tiers.map(|tier| match tier {
+        [first, .., last] => format!("{} to {}", first.name, last.name),
+        _ => tier[0].name.clone(),
+    });
+    let hosts = if topology.hosts().len() == 0 {
+        ", and there are no hosts"
+    } else {
+        ""
+    };
+    format!(
+        "the nodes are {}{hosts}",
+        spans.collect::<Vec<_>>().join(", ")
+    )
+}
+
+impl<'de> Deserialize<'de> for Selector {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Selector, D::Error> {
+        struct Terms;
+
+        impl<'de> de::Visitor<'de> for Terms {
+            type Value = Vec<String>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a node's name, a glob, a range or a list of these")
+            }
+
+            fn visit_str<E>(self, term: &str) -> Result<Vec<String>, E> {
+                Ok(vec![term.to_owned()])
+            }
+
+            fn visit_seq<A: de::SeqAccess<'de>>(self, list: A) -> Result<Vec<String>, A::Error> {
+                Vec::deserialize(de::value::SeqAccessDeserializer::new(list))
+            }
+        }
+
+        deserializer.deserialize_any(Terms).map(Selector)
+    }
+}

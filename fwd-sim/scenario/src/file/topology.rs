@@ -1,0 +1,199 @@
+//! `[topology]`.
+
+use glbd_types::{Rate, Span};
+use serde::{Deserialize, Serialize};
+
+use super::{allow_only, positive, required};
+use crate::findings::{Blame, Finding};
+use crate::limits;
+use crate::topology::Topology;
+use crate::topology::clos::{Clos, Tier};
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct TopologyTable {
+    kind: Kind,
+    leaves: Option<u32>,
+    hosts: Option<u32>,
+    stripes: Option<u32>,
+    rails: Option<u32>,
+    servers: Option<u32>,
+    spines: Option<u32>,
+    pods: Option<u32>,
+    superspines: Option<u32>,
+    planes: Option<bool>,
+    parallel: Option<u32>,
+    link_rate: Option<Rate>,
+    host_rate: Option<Rate>,
+    super_rate: Option<Rate>,
+    link_delay: Option<Span>,
+    host_delay: Option<Span>,
+    oversubscription: Option<f64>,
+    super_oversubscription: Option<f64>,
+    tier: Option<Vec<TierTable>>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Kind {
+    Clos,
+    Rail,
+}
+
+/// `[[topology.tier]]`: one more tier, above the super-spines.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct TierTable {
+    groups: u32,
+    switches: u32,
+    #[serde(default)]
+    planes: bool,
+    link_rate: Option<Rate>,
+}
+
+const UPPER_KEYS: &[&str] = &[
+    "spines",
+    "pods",
+    "superspines",
+    "planes",
+    "parallel",
+    "link_rate",
+    "host_rate",
+    "super_rate",
+    "link_delay",
+    "host_delay",
+    "oversubscription",
+    "super_oversubscription",
+    "tier",
+];
+const DEFAULT_RATE: Rate = Rate::from_bits_per_second(100_000_000_000);
+
+impl TopologyTable {
+    /// Writes the defaults that it uses into the table.
+    pub(super) fn resolve(&mut self) -> Result<Topology, Finding> {
+        let (leaves, hosts, rails) = match self.kind {
+            Kind::Clos => {
+                allow_only(self, "clos", &[&["leaves", "hosts"], UPPER_KEYS])?;
+                let leaves = positive(*required(&self.leaves, "leaves")?, "leaves")?;
+                (leaves, *self.hosts.get_or_insert(0), 1)
+            }
+            Kind::Rail => {
+                allow_only(
+                    self,
+                    "rail",
+                    &[&["stripes", "rails", "servers"], UPPER_KEYS],
+                )?;
+                let stripes = positive(*self.stripes.get_or_insert(1), "stripes")?;
+                let rails = positive(*self.rails.get_or_insert(8), "rails")?;
+                let servers = positive(*required(&self.servers, "servers")?, "servers")?;
+                (stripes.saturating_mul(rails), servers, rails)
+            }
+        };
+        let rate = checked_rate(*self.link_rate.get_or_insert(DEFAULT_RATE), "link_rate")?;
+        let delay = *self.link_delay.get_or_insert(Span::from_micros(1));
+        let host_delay = self.host_delay.unwrap_or(delay);
+        limits::check_delay(delay).at("link_delay")?;
+        limits::check_delay(host_delay).at("host_delay")?;
+        let mut clos = Clos {
+            leaves,
+            hosts,
+            rails,
+            host_rate: checked_rate(self.host_rate.unwrap_or(rate), "host_rate")?,
+            host_delay,
+            tiers: self.tiers(leaves, rate, delay)?,
+        };
+        oversubscribe(&mut clos, 0, self.oversubscription).at("oversubscription")?;
+        oversubscribe(&mut clos, 1, self.super_oversubscription).at("super_oversubscription")?;
+        clos.build().at("")
+    }
+
+    fn tiers(&mut self, leaves: u32, rate: Rate, delay: Span) -> Result<Vec<Tier>, Finding> {
+        let spines = *required(&self.spines, "spines")?;
+        let pods = positive(*self.pods.get_or_insert(1), "pods")?;
+        let superspines = *self.superspines.get_or_insert(0);
+        let planes = *self.planes.get_or_insert(false);
+        let parallel = positive(*self.parallel.get_or_insert(1), "parallel")?;
+        let higher = self.tier.as_deref().unwrap_or_default();
+        let needs_superspines = [
+            ("pods", pods > 1),
+            ("planes", planes),
+            ("super_rate", self.super_rate.is_some()),
+            ("tier", !higher.is_empty()),
+        ];
+        if let Some((key, _)) = needs_superspines
+            .iter()
+            .find(|(_, used)| *used && superspines == 0)
+        {
+            return Err(Finding::new(
+                *key,
+                format!("`{key}` needs `superspines` to join the pods"),
+            ));
+        }
+        if self.super_rate.is_some() && self.super_oversubscription.is_some() {
+            let cause = "`super_oversubscription` sets this rate too; give only one of them";
+            return Err(Finding::new("super_rate", cause));
+        }
+        if spines == 0 && leaves == 1 && superspines == 0 {
+            return Ok(Vec::new());
+        }
+
+        let tier = |groups, switches, planes, rate| Tier {
+            groups,
+            switches,
+            planes,
+            parallel,
+            rate,
+            delay,
+        };
+        let mut tiers = vec![tier(1, positive(spines, "spines")?, false, rate)];
+        if superspines > 0 {
+            let rate = checked_rate(self.super_rate.unwrap_or(rate), "super_rate")?;
+            stack(&mut tiers, tier(pods, superspines, planes, rate)).at("superspines")?;
+        }
+        for (index, table) in higher.iter().enumerate() {
+            let mut add = || {
+                let groups = positive(table.groups, "groups")?;
+                let switches = positive(table.switches, "switches")?;
+                let rate = checked_rate(table.link_rate.unwrap_or(rate), "link_rate")?;
+                stack(&mut tiers, tier(groups, switches, table.planes, rate)).at("switches")
+            };
+            add().map_err(|finding| finding.within(&format!("tier.{index}")))?;
+        }
+        Ok(tiers)
+    }
+}
+
+fn checked_rate(rate: Rate, key: &str) -> Result<Rate, Finding> {
+    limits::check_rate(rate).at(key).map(|()| rate)
+}
+
+fn stack(tiers: &mut Vec<Tier>, tier: Tier) -> Result<(), String> {
+    let planes = tiers.last().map_or(1, |below| below.switches);
+    if tier.planes && !tier.switches.is_multiple_of(planes) {
+        return Err(format!(
+            "{} switches do not divide into {planes} planes, one for each switch of a pod below",
+            tier.switches
+        ));
+    }
+    tiers.push(tier);
+    Ok(())
+}
+
+/// Sets the rate of the links up to `tiers[level]` so that capacity down ÷ capacity up is `ratio`.
+fn oversubscribe(clos: &mut Clos, level: usize, ratio: Option<f64>) -> Result<(), String> {
+    let Some(ratio) = ratio else { return Ok(()) };
+    limits::ensure((0.001..=1_000.0).contains(&ratio), || {
+        "the ratio must be from 0.001 to 1000".into()
+    })?;
+    limits::ensure(level < clos.tiers.len(), || {
+        "that tier has no uplinks".into()
+    })?;
+    let below = clos.capacity_below(level);
+    limits::ensure(below > 0.0, || {
+        "leaves without hosts cannot be oversubscribed".into()
+    })?;
+    let rate =
+        Rate::from_bits_per_second((below / ratio / clos.uplinks(level) as f64).round() as u64);
+    clos.tiers[level].rate = rate;
+    limits::check_rate(rate)
+}

@@ -1,0 +1,71 @@
+//! What checking a scenario finds, by the dotted key that caused it.
+
+use glbd_tomlfile::{Document, Error};
+
+#[derive(Debug, Default)]
+pub(crate) struct Findings {
+    pub(crate) errors: Vec<Finding>,
+    pub(crate) warnings: Vec<Finding>,
+}
+
+impl Findings {
+    pub(crate) fn error(&mut self, key: &str, cause: impl ToString) {
+        self.errors.push(Finding::new(key, cause));
+    }
+
+    pub(crate) fn warn(&mut self, key: &str, cause: impl ToString) {
+        self.warnings.push(Finding::new(key, cause));
+    }
+
+    /// Records the outcome of one of the checks in `limits`.
+    pub(crate) fn require(&mut self, key: &str, outcome: Result<(), String>) {
+        if let Err(cause) = outcome {
+            self.error(key, cause);
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) enum Finding {
+    AtKey {
+        key: String,
+        cause: String,
+    },
+    /// In a file that the scenario names.
+    Elsewhere(Error),
+}
+
+impl Finding {
+    pub(crate) fn new(key: impl Into<String>, cause: impl ToString) -> Finding {
+        Finding::AtKey {
+            key: key.into(),
+            cause: cause.to_string(),
+        }
+    }
+
+    /// For a finding whose key is relative to `table`.
+    pub(crate) fn within(self, table: &str) -> Finding {
+        match self {
+            Finding::AtKey { key, cause } => Finding::new(format!("{table}.{key}"), cause),
+            elsewhere => elsewhere,
+        }
+    }
+
+    pub(crate) fn into_error(self, document: &Document) -> Error {
+        match self {
+            Finding::AtKey { key, cause } => document.error(&key, cause),
+            Finding::Elsewhere(error) => error,
+        }
+    }
+}
+
+/// Blames a failed check on a key.
+pub(crate) trait Blame<T> {
+    fn at(self, key: &str) -> Result<T, Finding>;
+}
+
+impl<T> Blame<T> for Result<T, String> {
+    fn at(self, key: &str) -> Result<T, Finding> {
+        self.map_err(|cause| Finding::new(key, cause))
+    }
+}

@@ -1,0 +1,6 @@
+//! Other tools' files.
+
+mod distribution;
+mod lines;
+
+pub(crate) use distribution::Distribution;

@@ -1,0 +1,64 @@
+//! The limits of a scenario, all far above real use. `docs/scenarios.md` lists them.
+
+use glbd_types::{Rate, Size, Span};
+
+const HOSTS: u64 = 131_072;
+const SWITCHES: u64 = 8_192;
+const LINKS: u64 = 1_000_000;
+pub(crate) const PORTS: u64 = 16_384;
+pub(crate) const TIERS: u64 = 8;
+/// Constant flows, and messages, of all `[[traffic]]` entries together.
+pub(crate) const FLOWS: u64 = 20_000_000;
+/// Changes to single links, and static routes.
+pub(crate) const CHANGES: u64 = 1_000_000;
+
+pub(crate) fn check(what: &str, count: u64, limit: u64) -> Result<(), String> {
+    if count > limit {
+        return Err(format!(
+            "this makes {count} {what}, and the limit is {limit}"
+        ));
+    }
+    Ok(())
+}
+
+pub(crate) fn check_fabric(hosts: u64, switches: u64, links: u64) -> Result<(), String> {
+    check("switches", switches, SWITCHES)?;
+    check("hosts", hosts, HOSTS)?;
+    check("links", links, LINKS)
+}
+
+pub(crate) fn check_rate(rate: Rate) -> Result<(), String> {
+    let valid = (1_000..=100_000_000_000_000).contains(&rate.bits_per_second());
+    ensure(valid, || {
+        format!("a rate must be from 1k to 100T, not {rate}")
+    })
+}
+
+pub(crate) fn check_size(size: Size) -> Result<(), String> {
+    let valid = (1..=1_000_000_000_000).contains(&size.bytes());
+    ensure(valid, || {
+        format!("a size must be from 1B to 1TB, not {size}")
+    })
+}
+
+pub(crate) fn check_delay(delay: Span) -> Result<(), String> {
+    ensure(delay <= Span::from_secs(10), || {
+        format!("a delay must be at most 10s, not {delay}")
+    })
+}
+
+pub(crate) fn check_time(time: Span) -> Result<(), String> {
+    ensure(time <= Span::from_secs(3_600), || {
+        format!("a time must be at most 1h, not {time}")
+    })
+}
+
+pub(crate) fn check_chance(chance: f64) -> Result<(), String> {
+    ensure((0.0..=1.0).contains(&chance), || {
+        format!("a chance must be from 0 to 1, not {chance}")
+    })
+}
+
+pub(crate) fn ensure(valid: bool, cause: impl FnOnce() -> String) -> Result<(), String> {
+    if valid { Ok(()) } else { Err(cause()) }
+}

@@ -1,0 +1,126 @@
+//! What one scheme did with one seed.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Assessment, LinkResult};
+use crate::settings::Scheme;
+use crate::workload::TaskTiming;
+
+/// One scheme with one seed. Make it with [`Run::new`], then fill in what was measured.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Run {
+    pub lb: Scheme,
+    pub seed: u64,
+    /// The highest load of a link between switches.
+    pub max_link_load: f64,
+    pub dropped_packets: u64,
+    pub dropped_after_warmup: u64,
+    /// Links crossed by data packets.
+    pub packet_hops: u64,
+    /// When the last sender got its last ACK; `None` with no flows, or with some unfinished.
+    pub completion_time_us: Option<f64>,
+    pub unfinished_flows: u64,
+    pub deadlock: Option<Deadlock>,
+    pub ecn_marked_packets: u64,
+    pub pause_frames: u64,
+    pub max_out_of_order: u64,
+    /// How many times slower than the scenario's rates a live run was.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scale: Option<f64>,
+    #[serde(flatten)]
+    pub assessment: Assessment,
+    /// Sentences for the reader, such as why a flow did not finish.
+    pub notes: Vec<String>,
+    /// In the order of the topology's channels.
+    pub links: Vec<LinkResult>,
+    /// For each task of the workload. [`Results::new`](super::Results::new) sums these up.
+    #[serde(skip)]
+    pub timings: Vec<TaskTiming>,
+    /// Recorded only for a report.
+    #[serde(default)]
+    pub series: Vec<Series>,
+}
+
+impl Run {
+    /// A run with these links, and the `max_link_load` and `dropped_packets` that they give.
+    pub fn new(lb: Scheme, seed: u64, links: Vec<LinkResult>) -> Run {
+        let fabric = links.iter().filter(|link| link.fabric);
+        Run {
+            lb,
+            seed,
+            max_link_load: fabric.map(|link| link.load).fold(0.0, f64::max),
+            dropped_packets: links.iter().map(|link| link.dropped_packets).sum(),
+            dropped_after_warmup: 0,
+            packet_hops: 0,
+            completion_time_us: None,
+            unfinished_flows: 0,
+            deadlock: None,
+            ecn_marked_packets: 0,
+            pause_frames: 0,
+            max_out_of_order: 0,
+            scale: None,
+            assessment: Assessment::default(),
+            notes: Vec::new(),
+            links,
+            timings: Vec::new(),
+            series: Vec::new(),
+        }
+    }
+}
+
+/// Why a run could go no further.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Deadlock {
+    pub kind: DeadlockKind,
+    /// The queues that wait for each other, in order.
+    pub cycle: Vec<String>,
+}
+
+impl Deadlock {
+    pub fn new(kind: DeadlockKind, cycle: Vec<String>) -> Deadlock {
+        Deadlock { kind, cycle }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum DeadlockKind {
+    Pfc,
+}
+
+/// One quantity over time. Value `i` covers the `i`th interval from time 0.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Series {
+    pub metric: Metric,
+    /// What was measured: `spine1 → leaf2`, or `leaf1 to leaf2 via spine1`.
+    pub label: String,
+    pub interval_us: f64,
+    pub values: Vec<f32>,
+}
+
+impl Series {
+    pub fn new(metric: Metric, label: String, interval_us: f64, values: Vec<f32>) -> Series {
+        Series {
+            metric,
+            label,
+            interval_us,
+            values,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Metric {
+    /// Traffic offered ÷ rate.
+    Load,
+    QueueBytes,
+    /// The part of the interval that a port was paused or out of credits.
+    PausedFraction,
+    /// A path's share of its group.
+    Weight,
+}

@@ -1,0 +1,109 @@
+//! A scenario once it has been read and checked.
+
+use std::collections::BTreeSet;
+
+use glbd_types::{Rate, Span};
+
+use crate::settings::{
+    BalancingSettings, BgpSettings, GlbSettings, RouterOptions, SwitchSettings, TransportSettings,
+};
+use crate::topology::{Link, LinkIndex, NodeIndex, Topology};
+use crate::traffic::Traffic;
+
+/// A fabric, its traffic and its settings, with every name resolved and every value checked.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Scenario {
+    /// The built-in name, or the file's name without its extension.
+    pub name: String,
+    /// The comment at the top of the file.
+    pub description: String,
+    /// Without one, a run lasts until its traffic ends; then every stream has a `stop`.
+    pub duration: Option<Span>,
+    /// Loads are measured from here on.
+    pub warmup: Span,
+    pub seed: u64,
+    /// With every `[[link]]` applied.
+    pub topology: Topology,
+    /// In order of time.
+    pub events: Vec<Event>,
+    pub routes: Vec<StaticRoute>,
+    pub glb: GlbSettings,
+    /// For each switch, `[glb]` with every `[[router]]` applied.
+    pub routers: Vec<RouterOptions>,
+    pub bgp: BgpSettings,
+    pub switch: SwitchSettings,
+    pub balancing: BalancingSettings,
+    pub transport: TransportSettings,
+    /// Risky settings, each with its file and line.
+    pub warnings: Vec<String>,
+    pub(crate) traffic: Vec<Traffic>,
+    pub(crate) resolved: String,
+}
+
+impl Scenario {
+    /// The file with its overrides applied and its defaults spelled out.
+    pub fn resolved_toml(&self) -> &str {
+        &self.resolved
+    }
+
+    /// The switches that traffic names as end points, under any seed, in order.
+    pub fn test_ports(&self) -> Vec<NodeIndex> {
+        let ends = self
+            .traffic
+            .iter()
+            .flat_map(|traffic| traffic.from.iter().chain(&traffic.to));
+        let switches: BTreeSet<_> = ends
+            .copied()
+            .filter(|&node| !self.topology[node].is_host())
+            .collect();
+        switches.into_iter().collect()
+    }
+
+    /// Each link with the highest rate and the least delay that it ever has, and up if it ever is.
+    pub(crate) fn links_at_their_best(&self) -> Vec<Link> {
+        let mut links = self.topology.links().to_vec();
+        for event in &self.events {
+            let link = &mut links[event.link.index()];
+            link.rate = event.rate.map_or(link.rate, |rate| rate.max(link.rate));
+            link.delay = event
+                .delay
+                .map_or(link.delay, |delay| delay.min(link.delay));
+            link.up |= event.up == Some(true);
+        }
+        links
+    }
+}
+
+/// A change to both directions of one link. What is `None` stays as it was.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Event {
+    pub at: Span,
+    pub link: LinkIndex,
+    pub rate: Option<Rate>,
+    pub delay: Option<Span>,
+    pub loss: Option<f64>,
+    pub up: Option<bool>,
+}
+
+impl Event {
+    pub fn apply(&self, link: &mut Link) {
+        link.rate = self.rate.unwrap_or(link.rate);
+        link.delay = self.delay.unwrap_or(link.delay);
+        link.loss = self.loss.unwrap_or(link.loss);
+        link.up = self.up.unwrap_or(link.up);
+    }
+}
+
+/// Overrides BGP at one switch for one destination. No two share both `at` and `to`, and a route
+/// to a host wins over a route to its leaf.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct StaticRoute {
+    pub at: NodeIndex,
+    /// A host; or a switch, which stands for its test port and all its hosts.
+    pub to: NodeIndex,
+    /// Switches that are neighbours of `at`. Every link to them is used.
+    pub via: Vec<NodeIndex>,
+}

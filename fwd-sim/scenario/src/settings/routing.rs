@@ -1,0 +1,87 @@
+//! `[glb]`, `[[router]]` and `[bgp]`.
+
+use glbd_router::{LawSettings, Role, RouterInfoSettings};
+use glbd_types::Span;
+use serde::{Deserialize, Serialize};
+
+use crate::findings::Findings;
+use crate::limits;
+
+/// `[glb]`. For `role`, `reports` and `nnhn`, go by each switch's [`RouterOptions`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct GlbSettings {
+    pub(crate) role: Role,
+    pub(crate) reports: bool,
+    pub(crate) nnhn: bool,
+    /// Added to each report's time on the link.
+    pub report_delay: Span,
+    /// The chance that a report is lost.
+    pub report_loss: f64,
+    pub law: LawSettings,
+    pub router_info: RouterInfoSettings,
+}
+
+impl Default for GlbSettings {
+    fn default() -> GlbSettings {
+        GlbSettings {
+            role: Role::default(),
+            reports: true,
+            nnhn: true,
+            report_delay: Span::ZERO,
+            report_loss: 0.0,
+            law: LawSettings::default(),
+            router_info: RouterInfoSettings::default(),
+        }
+    }
+}
+
+impl GlbSettings {
+    pub(super) fn check(&self, findings: &mut Findings) {
+        findings.require("glb.report_loss", limits::check_chance(self.report_loss));
+        findings.require("glb.report_delay", limits::check_delay(self.report_delay));
+        for (table, outcome) in [
+            ("law", self.law.validate()),
+            ("router_info", self.router_info.validate()),
+        ] {
+            if let Err(invalid) = outcome {
+                findings.error(&format!("glb.{table}.{}", invalid.key), invalid);
+            }
+        }
+    }
+}
+
+/// The part that one switch plays in GLB.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RouterOptions {
+    pub role: Role,
+    /// Whether it sends Router-Info, if its role has it do so.
+    pub reports: bool,
+    /// Whether it sends next-next hops.
+    pub nnhn: bool,
+}
+
+/// `[bgp]`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct BgpSettings {
+    /// How long a router takes to act on a BGP message or a lost link.
+    pub delay: Span,
+}
+
+impl Default for BgpSettings {
+    fn default() -> BgpSettings {
+        BgpSettings {
+            delay: Span::from_millis(1),
+        }
+    }
+}
+
+impl BgpSettings {
+    pub(super) fn check(&self, findings: &mut Findings) {
+        findings.require("bgp.delay", limits::check_delay(self.delay));
+    }
+}

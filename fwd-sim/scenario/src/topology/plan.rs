@@ -1,0 +1,124 @@
+//! The AS numbers and addresses that simulated and live fabrics share.
+//!
+//! | What | Plan | `leaf2` |
+//! |---|---|---|
+//! | Router ID | 10.*tier − 1*.0.0 + its number in the tier | 10.0.0.2 |
+//! | AS | 4,200,000,000 + 1,000,000 × (tier − 1) + its pod's number | 4200000002 |
+//! | Test port | a /24 from 10.64.0.0/10 | 10.64.1.0/24 |
+//! | Hosts | a /24, or more if they need it, from 10.128.0.0/9 | 10.128.1.0/24 |
+//! | Links | a /31 from 100.64.0.0/10 | |
+
+use std::collections::HashMap;
+use std::net::Ipv4Addr;
+
+use glbd_types::RouterId;
+use ipnet::Ipv4Net;
+
+use super::{Channel, Link, Node, NodeIndex, Topology};
+
+const ROUTER_IDS: u32 = Ipv4Addr::new(10, 0, 0, 0).to_bits();
+const TEST_PORTS: u32 = Ipv4Addr::new(10, 64, 0, 0).to_bits();
+const HOSTS: u32 = Ipv4Addr::new(10, 128, 0, 0).to_bits();
+const LINKS: u32 = Ipv4Addr::new(100, 64, 0, 0).to_bits();
+const FIRST_AS: u32 = 4_200_000_000;
+
+/// What a switch is called in BGP, and what it announces.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Router {
+    pub asn: u32,
+    pub id: RouterId,
+    /// Behind the switch's test port. Its first address is the switch's own.
+    pub test_prefix: Ipv4Net,
+    /// Holds all the switch's hosts, if it has any. Its first address is the switch's own.
+    pub host_prefix: Option<Ipv4Net>,
+}
+
+impl Topology {
+    /// # Panics
+    /// If the node is a host.
+    pub fn router(&self, switch: NodeIndex) -> &Router {
+        &self.routers[switch.index()]
+    }
+
+    /// The announced prefix that holds [`Topology::address`].
+    pub fn prefix(&self, node: NodeIndex) -> Ipv4Net {
+        let router = self.router(self.edge(node));
+        let hosts = router.host_prefix.filter(|_| self[node].is_host());
+        hosts.unwrap_or(router.test_prefix)
+    }
+
+    /// Where traffic to a node goes: the host, or the far end of the switch's test port.
+    pub fn address(&self, node: NodeIndex) -> Ipv4Addr {
+        let port = match self[node].is_host() {
+            true => self[self[node].ports[0].link()].ports[1],
+            false => 0,
+        };
+        Ipv4Addr::from_bits(self.prefix(node).network().to_bits() + 2 + port)
+    }
+
+    /// The sender's own address on a link between switches, with the link's /31.
+    pub fn link_address(&self, channel: Channel) -> Ipv4Net {
+        Ipv4Net::new_assert(Ipv4Addr::from_bits(LINKS + channel.0), 31)
+    }
+
+    /// Whether the switches of one tier and pod share an AS, as in RFC 7938. Then BGP refuses
+    /// every path that goes down and up again. Otherwise each switch has an AS of its own.
+    pub fn tiers_share_as(&self) -> bool {
+        self.tiers_share_as
+    }
+}
+
+/// `switches` are in order of tier.
+pub(super) fn routers(switches: &[Node], links: &[Link], tiers_share_as: bool) -> Vec<Router> {
+    let mut routers = Vec::with_capacity(switches.len());
+    let mut pods = Pods((0..switches.len()).collect());
+    let mut next_host = HOSTS;
+    for tier in switches.chunk_by(|a, b| a.tier == b.tier) {
+        let (first, level) = (routers.len(), u32::from(tier[0].tier) - 1);
+        if tiers_share_as {
+            let ends = links.iter().map(|link| link.ends.map(NodeIndex::index));
+            ends.filter(|&[lower, upper]| lower < first && upper < first + tier.len())
+                .for_each(|[lower, upper]| pods.join(lower, upper));
+        }
+        let mut pod_numbers = HashMap::new();
+        for (offset, switch) in tier.iter().enumerate() {
+            let index = first + offset;
+            let next_pod = pod_numbers.len() as u32 + 1;
+            let pod = *pod_numbers.entry(pods.root(index)).or_insert(next_pod);
+            let is_to_host =
+                |port: &Channel| links[port.link().index()].ends[0].index() >= switches.len();
+            let host_prefix = switch.ports.iter().rposition(is_to_host).map(|last_port| {
+                let size = (last_port as u32 + 4).next_power_of_two().max(256);
+                let start = next_host.next_multiple_of(size);
+                next_host = start + size;
+                Ipv4Net::new_assert(start.into(), 32 - size.ilog2() as u8)
+            });
+            routers.push(Router {
+                asn: FIRST_AS + level * 1_000_000 + pod,
+                id: RouterId(ROUTER_IDS + (level << 16) + offset as u32 + 1),
+                test_prefix: Ipv4Net::new_assert((TEST_PORTS + ((index as u32) << 8)).into(), 24),
+                host_prefix,
+            });
+        }
+    }
+    routers
+}
+
+/// Disjoint sets of switches: those that the tiers so far connect.
+struct Pods(Vec<usize>);
+
+impl Pods {
+    fn root(&mut self, mut switch: usize) -> usize {
+        while self.0[switch] != switch {
+            self.0[switch] = self.0[self.0[switch]];
+            switch = self.0[switch];
+        }
+        switch
+    }
+
+    fn join(&mut self, a: usize, b: usize) {
+        let (a, b) = (self.root(a), self.root(b));
+        self.0[a] = b;
+    }
+}

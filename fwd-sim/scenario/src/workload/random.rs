@@ -1,0 +1,43 @@
+//! Seeded draws that are the same on every machine and with every version of our dependencies.
+
+use rand_core::{RngCore, SeedableRng};
+use rand_pcg::Pcg64;
+
+pub(super) struct Random(Pcg64);
+
+impl Random {
+    /// Each `[[traffic]]` entry has draws of its own, so adding one leaves the others as they were.
+    pub(super) fn new(seed: u64, entry: usize) -> Random {
+        let mut seeds = Pcg64::seed_from_u64(seed);
+        seeds.advance(entry as u128);
+        Random(Pcg64::seed_from_u64(seeds.next_u64()))
+    }
+
+    /// From 0 up to, but not including, 1.
+    pub(super) fn fraction(&mut self) -> f64 {
+        (self.0.next_u64() >> 11) as f64 / (1_u64 << 53) as f64
+    }
+
+    pub(super) fn below(&mut self, bound: usize) -> usize {
+        ((u128::from(self.0.next_u64()) * bound as u128) >> 64) as usize
+    }
+
+    pub(super) fn exponential(&mut self, mean: f64) -> f64 {
+        -mean * libm::log(1.0 - self.fraction())
+    }
+
+    pub(super) fn shuffle<T>(&mut self, items: &mut [T]) {
+        for last in (1..items.len()).rev() {
+            items.swap(last, self.below(last + 1));
+        }
+    }
+
+    /// An order of `0..count` that leaves nothing in its place. `count` is at least 2.
+    pub(super) fn derangement(&mut self, count: usize) -> Vec<usize> {
+        let mut order: Vec<usize> = (0..count).collect();
+        while order.iter().enumerate().any(|(place, &item)| place == item) {
+            self.shuffle(&mut order);
+        }
+        order
+    }
+}
