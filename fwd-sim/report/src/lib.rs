@@ -1,1 +1,26 @@
 //! Results of simulated and live runs, as people read them.
+//!
+//! ```
+//! use glbd_scenario::{LinkResult, Results, Run, Scenario, Scheme};
+//!
+//! let scenario = Scenario::load("remote-congestion", &[])?;
+//! let topology = &scenario.topology;
+//! let links = topology.channels().map(|channel| LinkResult::new(topology, channel));
+//! let run = Run::new(Scheme::Ecmp, 1, links.collect());
+//! assert!(glbd_report::table(&Results::new(&scenario, vec![run])).contains("optimum"));
+//! # Ok::<(), glbd_scenario::Error>(())
+//! ```
+//!
+//! - `figures`: which figures each table shows
+//! - `verdict`: which link was worst, and why
+//! - `text`: both of those for a terminal
+//! - `number`: how figures are written
+#![forbid(unsafe_code)]
+
+mod figures;
+mod number;
+mod text;
+mod verdict;
+
+pub use figures::Grid;
+pub use text::table;

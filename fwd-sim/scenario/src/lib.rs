@@ -17,6 +17,7 @@
 //! - `traffic` and `workload`: traffic before and after a seed expands it
 //! - `checks`, `limits` and `findings`: what is refused, and how it gets its line
 //! - `routing`: the paths that BGP will find
+//! - `optimum`: the best that any split over those paths can do
 //! - `results`: the result format
 #![forbid(unsafe_code)]
 
@@ -25,18 +26,18 @@ mod file;
 mod findings;
 mod import;
 mod limits;
+mod optimum;
 mod results;
-#[expect(dead_code, reason = "the optimum will use it")]
 mod routing;
 mod scenario;
 mod settings;
 mod topology;
 mod traffic;
-#[expect(dead_code, reason = "results will use it")]
 mod workload;
 
 pub use file::{Example, examples};
 pub use glbd_tomlfile::Error;
+pub use optimum::Optimum;
 pub use results::*;
 pub use scenario::{Event, Scenario, StaticRoute};
 pub use settings::*;

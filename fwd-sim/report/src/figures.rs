@@ -1,0 +1,191 @@
+//! Which figures each table shows, whatever it is then drawn in.
+
+use glbd_scenario::{Estimate, JobResult, Results, Run, Scheme, Summary};
+
+use crate::number::{self, ABSENT};
+
+/// A table of text, by columns.
+#[derive(Debug, Default)]
+pub struct Grid {
+    pub(crate) columns: Vec<Column>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Column {
+    pub(crate) title: String,
+    pub(crate) is_numeric: bool,
+    pub(crate) cells: Vec<String>,
+}
+
+impl Grid {
+    pub fn words(&mut self, title: &str, cells: impl IntoIterator<Item = String>) {
+        let cells = cells.into_iter().collect();
+        self.columns.push(Column {
+            title: title.to_owned(),
+            is_numeric: false,
+            cells,
+        });
+    }
+
+    /// A column in which no figure applies is left out.
+    pub fn numbers(&mut self, title: &str, cells: impl IntoIterator<Item = String>) {
+        let cells: Vec<String> = cells.into_iter().collect();
+        if cells.iter().any(|cell| cell != ABSENT && !cell.is_empty()) {
+            self.columns.push(Column {
+                title: title.to_owned(),
+                is_numeric: true,
+                cells,
+            });
+        }
+    }
+
+    /// Short columns end in empty cells.
+    pub(crate) fn rows(&self) -> impl Iterator<Item = Vec<&str>> {
+        let height = self.columns.iter().map(|column| column.cells.len()).max();
+        (0..height.unwrap_or(0)).map(|row| {
+            let cells = self.columns.iter().map(|column| column.cells.get(row));
+            cells.map(|cell| cell.map_or("", String::as_str)).collect()
+        })
+    }
+}
+
+/// Whether the traffic has sizes, so that its time is the answer and not a link's load.
+pub(crate) fn is_timed(results: &Results) -> bool {
+    results
+        .runs
+        .iter()
+        .any(|run| !run.assessment.jobs.is_empty())
+}
+
+/// The optimum, as a mean over the seeds.
+pub(crate) fn mean_optimum(results: &Results) -> Option<f64> {
+    let first = results.summary.first()?.lb;
+    let optima = runs_of(results, first).map(|run| match is_timed(results) {
+        true => run.assessment.optimum.completion_time_us,
+        false => run.assessment.optimum.max_link_load,
+    });
+    Estimate::of(optima).map(|estimate| estimate.mean)
+}
+
+pub(crate) fn runs_of(results: &Results, lb: Scheme) -> impl Iterator<Item = &Run> {
+    results.runs.iter().filter(move |run| run.lb == lb)
+}
+
+/// Each scheme beside the optimum.
+pub(crate) fn schemes(results: &Results) -> Grid {
+    let each = |cell: fn(&Summary) -> String| results.summary.iter().map(cell);
+    let best = mean_optimum(results);
+    let optimum = |decimals| best.map(|best| number::fixed(best, decimals));
+    let mut grid = Grid::default();
+    let label = if is_timed(results) {
+        "bound"
+    } else {
+        "optimum"
+    };
+    grid.words(
+        "scheme",
+        each(|s| s.lb.to_string()).chain(best.map(|_| label.to_owned())),
+    );
+    let loads = each(|s| number::estimate(s.max_link_load, 3));
+    if is_timed(results) {
+        let times = each(|s| match s.unfinished_runs {
+            0 => number::estimate(s.completion_time_us, 1),
+            _ => "unfinished".to_owned(),
+        });
+        grid.numbers("completion µs", times.chain(optimum(1)));
+        grid.numbers("÷ bound", each(|s| number::estimate(s.completion_ratio, 3)));
+        grid.numbers("max link load", loads);
+    } else {
+        grid.numbers("max link load", loads.chain(optimum(3)));
+        grid.numbers("÷ optimum", each(|s| number::estimate(s.load_ratio, 3)));
+    }
+    grid.numbers("drops", each(|s| number::count(s.dropped_packets)));
+    if results.runs.iter().any(|run| run.ecn_marked_packets > 0) {
+        grid.numbers("ECN marks", each(|s| number::count(s.ecn_marked_packets)));
+    }
+    if results.runs.iter().any(|run| run.pause_frames > 0) {
+        grid.numbers("pauses", each(|s| number::count(s.pause_frames)));
+    }
+    grid
+}
+
+/// Each job under each scheme, as means over the seeds.
+pub(crate) fn jobs(results: &Results) -> Option<Grid> {
+    let jobs = &results
+        .runs
+        .first()
+        .filter(|_| is_timed(results))?
+        .assessment
+        .jobs;
+    let schemes = || results.summary.iter().map(|summary| summary.lb);
+    let rows = || (0..jobs.len()).flat_map(|job| schemes().map(move |lb| (job, lb)));
+    let mean = |figure: fn(&JobResult) -> Option<f64>, decimals| {
+        rows().map(move |(job, lb)| {
+            let finished = runs_of(results, lb).map(|run| {
+                run.assessment
+                    .jobs
+                    .get(job)
+                    .filter(|job| job.unfinished_flows == 0)
+            });
+            let estimate = Estimate::of(finished.map(|job| job.and_then(figure)));
+            number::optional(estimate.map(|estimate| estimate.mean), decimals)
+        })
+    };
+    let mut grid = Grid::default();
+    grid.words("job", rows().map(|(job, _)| jobs[job].name.clone()));
+    grid.words("scheme", rows().map(|(_, lb)| lb.to_string()));
+    let iteration = |job: &JobResult| {
+        Some(Estimate::of(job.iteration_times_us.iter().copied().map(Some))?.mean)
+    };
+    let repeats = jobs.iter().any(|job| job.iteration_times_us.len() > 1);
+    grid.numbers(
+        if repeats { "µs each" } else { "time µs" },
+        mean(iteration, 1),
+    );
+    grid.numbers("algbw GB/s", mean(|job| job.algbw_gbytes_per_s, 2));
+    grid.numbers("busbw GB/s", mean(|job| job.busbw_gbytes_per_s, 2));
+    grid.numbers(
+        "slowdown p50",
+        mean(|job| Some(job.slowdown.as_ref()?.p50), 2),
+    );
+    grid.numbers("p99", mean(|job| Some(job.slowdown.as_ref()?.p99), 2));
+    grid.numbers("max", mean(|job| Some(job.slowdown.as_ref()?.max), 2));
+    Some(grid).filter(|grid| grid.columns.len() > 2)
+}
+
+/// `8 leaves, 8 spines, 64 hosts; seed 1`
+pub(crate) fn setting(results: &Results) -> String {
+    let names = [
+        ("leaf", "leaves"),
+        ("spine", "spines"),
+        ("super-spine", "super-spines"),
+        ("core switch", "core switches"),
+        ("host", "hosts"),
+    ];
+    let mut counts = [0; 5];
+    for node in &results.nodes {
+        counts[usize::from(node.tier)
+            .checked_sub(1)
+            .map_or(4, |level| level.min(3))] += 1;
+    }
+    let present = counts
+        .into_iter()
+        .zip(names)
+        .filter(|&(count, _)| count > 0);
+    let nodes: Vec<String> = present
+        .map(|(count, (one, many))| number::counted(count, one, many))
+        .collect();
+    let counts = || results.summary.iter().map(|summary| summary.seeds);
+    let seeds = match (counts().min(), counts().max(), results.runs.first()) {
+        (_, Some(1), Some(run)) => format!("seed {}", run.seed),
+        (Some(least), Some(most), _) if least < most => {
+            format!("means of {least} to {most} seeds, ± 95% confidence")
+        }
+        (_, most, _) => format!("means of {} seeds, ± 95% confidence", most.unwrap_or(0)),
+    };
+    let live = results.runs.first().and_then(|run| run.scale);
+    let live = live
+        .map(|scale| format!("; live, at 1/{scale} of the rates"))
+        .unwrap_or_default();
+    format!("{}; {seeds}{live}", nodes.join(", "))
+}

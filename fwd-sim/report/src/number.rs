@@ -1,0 +1,75 @@
+//! How figures are written.
+
+use glbd_scenario::Estimate;
+
+/// Stands for a figure that does not apply.
+pub(crate) const ABSENT: &str = "-";
+
+/// `1,234.5`
+pub(crate) fn fixed(value: f64, decimals: usize) -> String {
+    let mut text = format!("{value:.decimals$}");
+    let whole_digits = text.find('.').unwrap_or(text.len());
+    for position in (1..whole_digits.saturating_sub(2)).rev().step_by(3) {
+        text.insert(position, ',');
+    }
+    text
+}
+
+pub(crate) fn optional(value: Option<f64>, decimals: usize) -> String {
+    value.map_or(ABSENT.to_owned(), |value| fixed(value, decimals))
+}
+
+/// `0.903 ± 0.002`
+pub(crate) fn estimate(estimate: Option<Estimate>, decimals: usize) -> String {
+    let mean = optional(estimate.map(|estimate| estimate.mean), decimals);
+    match estimate.and_then(|estimate| estimate.ci95) {
+        Some(half_width) => format!("{mean} ± {}", fixed(half_width, decimals)),
+        None => mean,
+    }
+}
+
+/// A mean of counts. One event in many seeds is not rounded away to none.
+pub(crate) fn count(estimate: Option<Estimate>) -> String {
+    match estimate.map(|estimate| estimate.mean) {
+        Some(mean) if mean > 0.0 && mean < 1.0 => "<1".to_owned(),
+        mean => optional(mean, 0),
+    }
+}
+
+/// `107.5G`
+pub(crate) fn rate(bits_per_second: f64) -> String {
+    let units = [("T", 1e12), ("G", 1e9), ("M", 1e6), ("k", 1e3)];
+    let (unit, scale) = units
+        .into_iter()
+        .find(|&(_, scale)| bits_per_second >= scale)
+        .unwrap_or(("bps", 1.0));
+    let number = format!("{:.1}", bits_per_second / scale);
+    format!("{}{unit}", number.trim_end_matches(".0"))
+}
+
+/// `1 leaf`, `1,024 hosts`
+pub(crate) fn counted(count: u64, one: &str, many: &str) -> String {
+    format!(
+        "{} {}",
+        fixed(count as f64, 0),
+        if count == 1 { one } else { many }
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn digits_are_grouped_in_threes() {
+        let written = [0.0, 999.96, 12_345.0, 123_456.0, 1_234_567.0].map(|value| fixed(value, 1));
+        assert_eq!(
+            written,
+            ["0.0", "1,000.0", "12,345.0", "123,456.0", "1,234,567.0"]
+        );
+        assert_eq!(
+            [rate(107.5e9), rate(100e9), rate(0.0)],
+            ["107.5G", "100G", "0bps"]
+        );
+    }
+}

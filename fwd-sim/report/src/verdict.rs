@@ -1,0 +1,158 @@
+//! Which link was worst, and why.
+
+use std::collections::HashMap;
+
+use glbd_scenario::{LinkResult, Results, Run, Scheme};
+
+use crate::figures::{is_timed, runs_of};
+use crate::number::{counted, rate};
+
+/// Within this of the optimum, a split counts as the best.
+const NEAR: f64 = 1.03;
+
+/// Sentences on the scheme's first unfinished run, or else on its first run.
+pub(crate) fn sentences(results: &Results, lb: Scheme) -> Vec<String> {
+    let is_unfinished = |run: &&Run| run.unfinished_flows > 0 || run.deadlock.is_some();
+    let Some(run) = runs_of(results, lb)
+        .find(is_unfinished)
+        .or(runs_of(results, lb).next())
+    else {
+        return Vec::new();
+    };
+    let mut sentences = Vec::new();
+    if runs_of(results, lb).count() > 1 {
+        sentences.push(format!("Seed {}:", run.seed));
+    }
+    if run.unfinished_flows > 0 {
+        sentences.push(format!(
+            "{} did not finish.",
+            counted(run.unfinished_flows, "flow", "flows")
+        ));
+    }
+    let worst = busiest(run, true);
+    if let Some(link) = worst.filter(|_| run.deadlock.is_none()) {
+        sentences.push(describe(link, is_timed(results)));
+        sentences.extend(explain(results, run, link));
+    }
+    let fabric_load = worst.map_or(0.0, |link| link.load);
+    if let Some(link) = busiest(run, false).filter(|link| link.load > fabric_load.max(0.9)) {
+        sentences.push(format!(
+            "{} is a host's own link, at {:.2}: no choice of path relieves it.",
+            name(link),
+            link.load
+        ));
+    }
+    sentences.extend(drops(run, worst));
+    sentences.extend(run.notes.iter().cloned());
+    sentences
+}
+
+pub(crate) fn name(link: &LinkResult) -> String {
+    format!("{} → {}", link.from, link.to)
+}
+
+pub(crate) fn busiest(run: &Run, fabric: bool) -> Option<&LinkResult> {
+    let used = run
+        .links
+        .iter()
+        .filter(|link| link.fabric == fabric && link.load > 0.0);
+    used.rev().max_by(|a, b| a.load.total_cmp(&b.load))
+}
+
+fn describe(link: &LinkResult, is_timed: bool) -> String {
+    let capacity = link.rate_bps as f64;
+    let offered = rate(link.load * capacity);
+    let (name, capacity) = (name(link), rate(capacity));
+    match link.load > 1.0 {
+        true => format!("{name} is overloaded: it was offered {offered} and can carry {capacity}."),
+        false if is_timed => {
+            format!("{name} is the busiest between switches, averaging {offered} of {capacity}.")
+        }
+        false => format!("{name} is the busiest, with {offered} of {capacity}."),
+    }
+}
+
+/// Compares the link with the others that could have done its work.
+fn explain(results: &Results, run: &Run, link: &LinkResult) -> Option<String> {
+    if run
+        .assessment
+        .load_ratio
+        .is_some_and(|ratio| (1.0 / NEAR..=NEAR).contains(&ratio))
+    {
+        return Some("No split does much better.".to_owned());
+    }
+    let tiers: HashMap<&str, u8> = results
+        .nodes
+        .iter()
+        .map(|node| (node.name.as_str(), node.tier))
+        .collect();
+    let direction = |link: &LinkResult| {
+        tiers
+            .get(link.to.as_str())
+            .cmp(&tiers.get(link.from.as_str()))
+    };
+    let descends = direction(link).is_lt();
+    let is_alternative = |other: &&LinkResult| {
+        let shares_an_end = if descends {
+            other.to == link.to
+        } else {
+            other.from == link.from
+        };
+        shares_an_end
+            && other.fabric
+            && other.rate_bps > 0
+            && !std::ptr::eq(*other, link)
+            && direction(other) == direction(link)
+    };
+    let others: Vec<&LinkResult> = run.links.iter().filter(is_alternative).collect();
+    let capacity: f64 = others.iter().map(|other| other.rate_bps as f64).sum();
+    let load = others
+        .iter()
+        .map(|other| other.load * other.rate_bps as f64)
+        .sum::<f64>()
+        / capacity;
+    let side = if descends {
+        format!("into {}", link.to)
+    } else {
+        format!("out of {}", link.from)
+    };
+    let which = match others[..] {
+        [] => return Some(format!("It is the only working link {side} on that side.")),
+        [only] => name(only),
+        _ => format!("the {} other links {side}", others.len()),
+    };
+    let fastest = others.iter().map(|other| other.rate_bps).max()?;
+    Some(if load * 1.1 > link.load {
+        format!("The split is even: {which} ran at {load:.2}.")
+    } else if fastest > link.rate_bps {
+        format!(
+            "It is a slow link with more than its share: {which}, of up to {}, ran at {load:.2}.",
+            rate(fastest as f64)
+        )
+    } else {
+        format!("It has more than its share: {which} ran at {load:.2}.")
+    })
+}
+
+fn drops(run: &Run, worst: Option<&LinkResult>) -> Option<String> {
+    if run.dropped_packets == 0 {
+        return None;
+    }
+    let link = run
+        .links
+        .iter()
+        .rev()
+        .max_by_key(|link| link.dropped_packets);
+    let elsewhere = link.filter(|&link| {
+        link.dropped_packets > 0 && !worst.is_some_and(|worst| std::ptr::eq(worst, link))
+    });
+    match (elsewhere, run.dropped_after_warmup) {
+        (Some(link), 0) => Some(format!(
+            "All drops were in the warm-up, most on {}.",
+            name(link)
+        )),
+        (Some(link), _) => Some(format!("{} dropped the most.", name(link))),
+        (None, 0) => Some("All drops were in the warm-up.".to_owned()),
+        (None, _) => None,
+    }
+}
