@@ -1,2 +1,63 @@
-//! BGP sessions, RIB, policy and multipath, without I/O.
+//! The BGP half of a router: sessions, RIB, policy, multipath and the NHC rules, without I/O.
+//!
+//! A [`Speaker`] takes bytes, connection events, links and the time. It gives connection
+//! [`Action`]s, bytes, [`Forwarding`] changes, log [`Event`]s and one deadline.
+//!
+//! ```
+//! use glbd_speaker::{Action, Addresses, Config, NeighborConfig, NeighborSettings, Speaker, State};
+//! use glbd_types::{LinkId, Time};
+//!
+//! let now = Time::ZERO;
+//! let mut speaker = Speaker::new(now, Config::new(65001, "10.0.0.1".parse()?), 1)?;
+//! let spine = speaker.add_neighbor(now, NeighborConfig::new("spine", NeighborSettings::default()))?;
+//!
+//! let mut bytes = Vec::new();
+//! while let Some(action) = speaker.poll_action() {
+//!     match action {
+//!         Action::Connect(connection) => {
+//!             let ends = Addresses::new("192.0.2.1".parse()?, "192.0.2.2".parse()?, Some(LinkId(1)));
+//!             speaker.connected(now, connection, ends);
+//!         }
+//!         Action::Send(connection) => while speaker.transmit(now, connection, &mut bytes, 4096) {},
+//!         Action::Close(..) | Action::Forget(_) => {}
+//!     }
+//! }
+//! assert_eq!(speaker.state(spine), Some(State::OpenSent));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! An UPDATE goes through `session`, `import`, `rib` and `export`, in that order.
+//!
+//! - `speaker`: the calls, and their order; `io`: what they take and give
+//! - `config`, `policy`, `reconfigure`: what is configured, and changing it
+//! - `neighbor`, `session`, `startup`: the state machine, its timers, and graceful restart
+//! - `import`, `export`, `nhc`: what happens to a route on its way in and out
+//! - `rib`: the table, route selection and path groups
+//! - `view`, `show`: snapshots for people
 #![forbid(unsafe_code)]
+
+mod config;
+mod export;
+mod import;
+mod io;
+mod neighbor;
+mod nhc;
+mod policy;
+mod reconfigure;
+mod rib;
+mod session;
+mod show;
+mod speaker;
+mod startup;
+mod view;
+
+pub use config::{
+    BgpIdForm, BgpSettings, Config, ConfigError, GracefulRestartMode, GracefulRestartSettings,
+    LinkBandwidthMode, MAX_NEIGHBORS, MAX_PATHS, NeighborConfig, NeighborSettings,
+};
+pub use glbd_wire::{Community, Family};
+pub use io::{Action, Addresses, ConnectionId, Event, EventKind, Forwarding, Link};
+pub use policy::{Decision, Policy, PrefixRange, PrefixRangeError, Rule, RuleAction};
+pub use reconfigure::{Change, Effect};
+pub use speaker::Speaker;
+pub use view::{Counters, NeighborView, NhcCounters, PathView, RouteView, State, Summary};

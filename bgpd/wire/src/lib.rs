@@ -1,2 +1,58 @@
 //! BGP messages to and from bytes, NHC and NNHN among them.
+//!
+//! Bytes are checked once, here. What is wrong with them is a [`Fault`], which says where, by
+//! which rule, and whether RFC 7606 has the attribute discarded, the routes withdrawn or the
+//! session reset. Encoders append whole messages to a buffer.
+//!
+//! ```
+//! use glbd_wire::{Announcement, Attributes, Codec, Family, Message, NextHop, Origin};
+//!
+//! let mut attributes = Attributes::new(Origin::Igp);
+//! attributes.prepend(65001, 1);
+//! let announcement = Announcement {
+//!     family: Family::Ipv4,
+//!     next_hop: NextHop::V4("192.0.2.1".parse()?),
+//!     attributes: &attributes,
+//!     nhc: None,
+//! };
+//! let mut bytes = Vec::new();
+//! announcement.encode(Codec::default(), ["10.1.0.0/16".parse()?], &mut bytes)?;
+//!
+//! let Message::Update(update) = Codec::default().decode(&bytes)? else { unreachable!() };
+//! assert_eq!(update.attributes.as_path().to_string(), "65001");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! - `message`: framing, and the [`Codec`] that a session agreed on
+//! - `open`, `notification`, `update`: the messages
+//! - `attributes`, `as_path`, `community`, `next_hop`, `prefix`: the parts of an UPDATE
+//! - `nhc`: the next hop characteristics attribute, with NNHN and BGPID
+//! - `fault`: what can be wrong
 #![forbid(unsafe_code)]
+
+mod as_path;
+mod attributes;
+mod community;
+mod fault;
+mod message;
+mod next_hop;
+mod nhc;
+mod notification;
+mod open;
+mod prefix;
+mod update;
+
+pub use as_path::{AS_TRANS, AsPath};
+pub use attributes::{AttributeCode, Attributes, Origin};
+pub use community::{Community, CommunityError};
+pub use fault::{Fault, Handling};
+pub use message::{Codec, HEADER_LEN, Message, RouteRefresh, encode_keepalive};
+pub use next_hop::NextHop;
+pub use nhc::{BgpId, Nhc, NhcTlv, NhcWriter, Nnhn};
+pub use notification::{ErrorCode, MAX_SHUTDOWN_MESSAGE, Notification};
+pub use open::{Capability, GracefulRestart, Open};
+pub use prefix::{Family, Prefixes};
+pub use update::{Announcement, Reach, TooLarge, Update, encode_end_of_rib, encode_withdrawals};
+
+/// What a parser of one field returns. Its caller knows enough to name the fault.
+type Parsed<'a, T> = nom::IResult<&'a [u8], T, ()>;

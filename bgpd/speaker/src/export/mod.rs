@@ -1,0 +1,227 @@
+//! Routes on their way out.
+//!
+//! A neighbour's queue holds slots, not messages. UPDATEs are made from the table as it is when
+//! the neighbour can take them, so the last change wins and a slow reader costs a bit a prefix.
+
+mod rules;
+
+use glbd_wire::{Family, encode_withdrawals};
+use ipnet::IpNet;
+
+pub(crate) use rules::{ExportRules, Route};
+
+use crate::policy::Matched;
+use crate::rib::{Rib, Slot, SlotQueue, SlotSet, Word};
+
+/// A neighbour's Adj-RIB-Out.
+#[derive(Clone, Debug)]
+pub(crate) struct Advertised {
+    pub(crate) rules: ExportRules,
+    pub(crate) slots: SlotSet,
+    pending: SlotQueue,
+}
+
+/// Buffers that every neighbour's batches share.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Scratch {
+    /// Each slot under a key that is equal where the outgoing attributes are.
+    announced: Vec<([u32; 3], Slot)>,
+    withdrawn: Vec<Slot>,
+    nhc: Vec<u8>,
+}
+
+/// What a batch came to.
+#[derive(Default)]
+pub(crate) struct Sent {
+    pub(crate) updates: usize,
+    /// One of the routes that did not fit in a message, and were withdrawn.
+    pub(crate) too_large: Option<IpNet>,
+}
+
+impl Advertised {
+    pub(crate) fn new(rules: ExportRules) -> Advertised {
+        Advertised {
+            rules,
+            slots: SlotSet::default(),
+            pending: SlotQueue::default(),
+        }
+    }
+
+    pub(crate) fn has_pending(&self) -> bool {
+        !self.pending.is_empty()
+    }
+
+    pub(crate) fn queue(&mut self, words: &[Word]) {
+        words.iter().for_each(|&word| self.pending.push(word));
+    }
+
+    /// Queues the whole table, or one family of it.
+    pub(crate) fn queue_all(&mut self, rib: &Rib, only: Option<Family>) {
+        if self.rules.filter.rejects_all() {
+            return self.slots.words().for_each(|word| self.pending.push(word));
+        }
+        let wanted = rib
+            .table
+            .iter()
+            .filter(|(_, entry)| only.is_none_or(|family| family == Family::of(entry.prefix)));
+        wanted.for_each(|(slot, _)| self.pending.push(slot));
+    }
+
+    /// For when the session has ended.
+    pub(crate) fn forget(self, rib: &mut Rib) {
+        self.slots
+            .iter()
+            .for_each(|slot| rib.table.note_withdrawn(slot));
+    }
+
+    /// Writes UPDATEs for about `limit` of the prefixes that wait.
+    pub(crate) fn write_batch(
+        &mut self,
+        rib: &mut Rib,
+        scratch: &mut Scratch,
+        limit: usize,
+        out: &mut Vec<u8>,
+    ) -> Sent {
+        self.take_batch(rib, scratch, limit);
+        let mut sent = Sent::default();
+        let Scratch {
+            announced,
+            withdrawn,
+            nhc,
+        } = scratch;
+        announced.sort_unstable();
+        for run in announced.chunk_by(|a, b| a.0 == b.0) {
+            let slots = run.iter().map(|&(_, slot)| slot);
+            let mut writer = RunWriter {
+                advertised: self,
+                rib,
+                withdrawn,
+                nhc,
+                out,
+                sent: &mut sent,
+            };
+            writer.write(slots);
+        }
+
+        withdrawn.retain(|&slot| self.slots.remove(slot));
+        for family in Family::ALL {
+            let prefixes = withdrawn
+                .iter()
+                .map(|&slot| rib.table[slot].prefix)
+                .filter(|&prefix| Family::of(prefix) == family);
+            sent.updates += encode_withdrawals(self.rules.codec, family, prefixes, out);
+        }
+        announced.clear();
+        withdrawn
+            .drain(..)
+            .for_each(|slot| rib.table.note_withdrawn(slot));
+        sent
+    }
+
+    fn take_batch(&mut self, rib: &Rib, scratch: &mut Scratch, limit: usize) {
+        let tells_of_group =
+            self.rules.nhc || self.rules.link_bandwidth != crate::LinkBandwidthMode::Off;
+        while scratch.announced.len() + scratch.withdrawn.len() < limit
+            && let Some(word) = self.pending.pop()
+        {
+            for slot in word.slots() {
+                let entry = &rib.table[slot];
+                let group = entry
+                    .group
+                    .filter(|_| tells_of_group)
+                    .map_or(u32::MAX, |group| group.index());
+                match entry.best {
+                    Some(best) => scratch
+                        .announced
+                        .push(([best.attributes.index(), best.via.index(), group], slot)),
+                    None => scratch.withdrawn.push(slot),
+                }
+            }
+        }
+    }
+}
+
+/// Announces prefixes that share a route, or adds them to the withdrawals.
+struct RunWriter<'a> {
+    advertised: &'a mut Advertised,
+    rib: &'a mut Rib,
+    withdrawn: &'a mut Vec<Slot>,
+    nhc: &'a mut Vec<u8>,
+    out: &'a mut Vec<u8>,
+    sent: &'a mut Sent,
+}
+
+impl RunWriter<'_> {
+    fn write(&mut self, slots: impl Iterator<Item = Slot> + Clone) {
+        let rules = &self.advertised.rules;
+        let first = slots.clone().next().map(|slot| &self.rib.table[slot]);
+        let Some((first, best)) = first
+            .and_then(|entry| Some((entry, entry.best?)))
+            .filter(|&(_, best)| rules.permits(self.rib, best))
+        else {
+            return self.withdrawn.extend(slots);
+        };
+        let route = Route {
+            best,
+            group: first.group,
+        };
+        let attributes = &self.rib.paths.attributes[best.attributes].attributes;
+        if !rules.filter.reads_prefix() {
+            let matched = rules.filter.evaluate(first.prefix, attributes);
+            return self.write_matched(route, matched.as_ref(), slots);
+        }
+        let mut outcomes: Vec<_> = slots
+            .map(|slot| {
+                (
+                    rules
+                        .filter
+                        .evaluate(self.rib.table[slot].prefix, attributes),
+                    slot,
+                )
+            })
+            .collect();
+        outcomes.sort_unstable();
+        for same in outcomes.chunk_by(|a, b| a.0 == b.0) {
+            self.write_matched(
+                route,
+                same[0].0.as_ref(),
+                same.iter().map(|&(_, slot)| slot),
+            );
+        }
+    }
+
+    fn write_matched(
+        &mut self,
+        route: Route,
+        matched: Option<&Matched>,
+        slots: impl Iterator<Item = Slot> + Clone,
+    ) {
+        let rules = &self.advertised.rules;
+        let Some(mut outgoing) =
+            matched.and_then(|matched| rules.rewrite(self.rib, route, matched, self.nhc))
+        else {
+            return self.withdrawn.extend(slots);
+        };
+        let prefixes = slots.clone().map(|slot| self.rib.table[slot].prefix);
+        let mut written = outgoing
+            .announcement()
+            .encode(rules.codec, prefixes.clone(), self.out);
+        // The route matters more than its NHC.
+        if written.is_err() && outgoing.nhc.take().is_some() {
+            written = outgoing
+                .announcement()
+                .encode(rules.codec, prefixes.clone(), self.out);
+        }
+        let Ok(updates) = written else {
+            // RFC 4271, 9.2.
+            self.sent.too_large = prefixes.clone().next();
+            return self.withdrawn.extend(slots);
+        };
+        self.sent.updates += updates;
+        for slot in slots {
+            if self.advertised.slots.insert(slot) {
+                self.rib.table.note_advertised(slot);
+            }
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! Which routes a neighbour gets, and what they look like then.
+
+use std::sync::Arc;
+
+use glbd_types::RouterId;
+use glbd_wire::{
+    Announcement, AttributeCode, Attributes, BgpId, Codec, Community, Family, NextHop, Nhc,
+};
+
+use crate::policy::{Filter, Matched};
+use crate::rib::{Best, Changed, Group, Id, Peer, Rib, Via};
+use crate::{LinkBandwidthMode, nhc};
+
+/// All that decides what one neighbour is sent. When any of it changes, every route goes again.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct ExportRules {
+    pub(crate) to: Peer,
+    pub(crate) codec: Codec,
+    pub(crate) filter: Arc<Filter>,
+    pub(crate) asn: u32,
+    /// As it goes into an NHC.
+    pub(crate) own: BgpId,
+    /// Only towards an internal neighbour.
+    pub(crate) cluster: Option<RouterId>,
+    /// Ours for each family; `None` if the family is not sent.
+    pub(crate) next_hops: [Option<NextHop>; 2],
+    pub(crate) extended_next_hop: bool,
+    pub(crate) next_hop_self: bool,
+    pub(crate) advertise_peer_as: bool,
+    pub(crate) nhc: bool,
+    pub(crate) link_bandwidth: LinkBandwidthMode,
+    pub(crate) draining: bool,
+}
+
+/// A selected route, without its prefix.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Route {
+    pub(crate) best: Best,
+    pub(crate) group: Option<Id<Group>>,
+}
+
+/// A route as it leaves.
+pub(crate) struct Outgoing<'a> {
+    family: Family,
+    pub(crate) next_hop: NextHop,
+    pub(crate) attributes: Attributes,
+    pub(crate) nhc: Option<Nhc<'a>>,
+}
+
+impl Outgoing<'_> {
+    pub(super) fn announcement(&self) -> Announcement<'_> {
+        Announcement {
+            family: self.family,
+            next_hop: self.next_hop,
+            attributes: &self.attributes,
+            nhc: self.nhc,
+        }
+    }
+}
+
+impl ExportRules {
+    pub(crate) fn would_show(&self, change: Changed) -> bool {
+        !self.filter.rejects_all()
+            && match change {
+                Changed::Best => true,
+                Changed::NextHop => !self.next_hop_self,
+                Changed::Routers => self.nhc,
+                Changed::Bandwidth => self.link_bandwidth != LinkBandwidthMode::Off,
+            }
+    }
+
+    /// The checks of the protocol itself, which come before policy.
+    pub(crate) fn permits(&self, rib: &Rib, best: Best) -> bool {
+        let (via, ranked) = (
+            &rib.paths.vias[best.via],
+            &rib.paths.attributes[best.attributes],
+        );
+        if via.peer.neighbor == self.to.neighbor
+            || ranked.no_advertise
+            || self.next_hops[via.family as usize].is_none()
+        {
+            return false;
+        }
+        if self.to.internal {
+            // RFC 4456, 6.
+            return !via.peer.internal || via.peer.client || self.to.client;
+        }
+        let would_loop = || {
+            ranked
+                .attributes
+                .as_path()
+                .numbers()
+                .any(|asn| asn == self.to.asn)
+        };
+        !ranked.no_export && (self.advertise_peer_as || !would_loop())
+    }
+
+    /// The route's own next hop, if we are to keep it and the neighbour could use it.
+    fn kept_next_hop(&self, via: &Via) -> Option<NextHop> {
+        if self.next_hop_self || via.peer.is_local() || via.next_hop.is_link_local_only() {
+            return None;
+        }
+        let address = via.next_hop.address();
+        (via.family == Family::Ipv6 || address.is_ipv4() || self.extended_next_hop)
+            .then(|| address.into())
+    }
+
+    /// Rewrites a route that [`permits`](Self::permits) and the filter have let through.
+    pub(crate) fn rewrite<'a>(
+        &self,
+        rib: &Rib,
+        route: Route,
+        matched: &Matched,
+        buffer: &'a mut Vec<u8>,
+    ) -> Option<Outgoing<'a>> {
+        let (via, ranked) = (
+            &rib.paths.vias[route.best.via],
+            &rib.paths.attributes[route.best.attributes],
+        );
+        let family = via.family;
+        let kept = self.kept_next_hop(via);
+        let next_hop = kept.or(self.next_hops[family as usize])?;
+        let spread = route
+            .group
+            .map(|group| &rib.groups[group].spread)
+            .filter(|_| kept.is_none());
+
+        let mut attributes = ranked.attributes.clone();
+        // A link bandwidth describes the next hop, so it goes when that does.
+        attributes.retain_communities(|community| match community.is_link_bandwidth() {
+            true if kept.is_none() || self.link_bandwidth == LinkBandwidthMode::Off => false,
+            _ => self.to.internal || community.is_transitive(),
+        });
+        if let Some(cluster) = self.cluster {
+            attributes.set_local_pref(ranked.local_pref);
+            if via.peer.internal {
+                attributes.reflect(via.peer.router_id, cluster);
+            }
+        } else {
+            attributes.remove(AttributeCode::MED);
+            if via.peer.internal {
+                attributes.remove(AttributeCode::ORIGINATOR_ID);
+                attributes.remove(AttributeCode::CLUSTER_LIST);
+            }
+            attributes.prepend(self.asn, 1);
+        }
+        self.filter.apply(matched, &mut attributes);
+
+        if self.draining {
+            attributes.add_community(Community::GRACEFUL_SHUTDOWN);
+            attributes.set_local_pref(0);
+        }
+        if !self.to.internal {
+            attributes.remove(AttributeCode::LOCAL_PREF);
+        }
+        if let Some(rate) = spread
+            .and_then(|spread| spread.bandwidth)
+            .filter(|_| self.link_bandwidth != LinkBandwidthMode::Off)
+        {
+            let transitive = self.link_bandwidth == LinkBandwidthMode::Transitive;
+            attributes.add_community(Community::link_bandwidth(self.asn, rate, transitive));
+        }
+
+        let nhc = match spread {
+            _ if !self.nhc => None,
+            Some(spread) => nhc::originate(buffer, (family, next_hop), self.own, &spread.routers),
+            None => kept.and_then(|_| nhc::pass_on(buffer, via)),
+        };
+        Some(Outgoing {
+            family,
+            next_hop,
+            attributes,
+            nhc,
+        })
+    }
+}

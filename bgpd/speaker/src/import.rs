@@ -1,0 +1,217 @@
+//! Routes on their way in: loop checks, policy, and what each neighbour has announced.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use glbd_types::NeighborId;
+use glbd_wire::{Attributes, Family, NextHop, Nhc, Prefixes, Reach};
+use ipnet::IpNet;
+
+use crate::policy::{Filter, Matched};
+use crate::rib::{Candidate, Paths, Peer, Rib, Slot, SlotSet};
+use crate::{Config, NhcCounters};
+
+/// All that decides whether one neighbour's route is accepted.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct ImportRules {
+    pub(crate) peer: Peer,
+    pub(crate) filter: Arc<Filter>,
+    pub(crate) allow_own_as: u8,
+    pub(crate) local_address: IpAddr,
+}
+
+impl ImportRules {
+    fn is_a_loop(&self, config: &Config, next_hop: NextHop, attributes: &Attributes) -> bool {
+        let own_as = attributes
+            .as_path()
+            .numbers()
+            .filter(|&asn| asn == config.asn)
+            .count();
+        // RFC 4456, 8.
+        let reflected_back = || {
+            attributes.originator_id() == Some(config.router_id)
+                || attributes
+                    .cluster_list()
+                    .any(|id| id == config.cluster_id())
+        };
+        // RFC 4271, 6.3. On a loopback interface, every address is both ends'.
+        let through_us =
+            next_hop.address() == self.local_address && !self.local_address.is_loopback();
+        own_as > self.allow_own_as.into() || through_us || (self.peer.internal && reflected_back())
+    }
+
+    fn decide(
+        &self,
+        paths: &mut Paths,
+        path: &mut Candidate,
+        matched: Option<&Matched>,
+        attributes: &Attributes,
+    ) {
+        match matched {
+            None => paths.reject(path),
+            Some(matched) if matched.is_empty() => paths.accept(path, None),
+            Some(matched) => {
+                let mut changed = attributes.clone();
+                self.filter.apply(matched, &mut changed);
+                paths.accept(path, Some(&changed));
+            }
+        }
+    }
+}
+
+/// What the prefixes of one announcement share.
+struct Offer<'a> {
+    family: Family,
+    next_hop: NextHop,
+    nhc: Option<Nhc<'a>>,
+    attributes: &'a Attributes,
+}
+
+/// A neighbour's Adj-RIB-In. The paths themselves are in the [`Rib`].
+#[derive(Clone, Debug)]
+pub(crate) struct Received {
+    neighbor: NeighborId,
+    slots: SlotSet,
+    /// Those that it has not announced again since its restart.
+    pub(crate) stale: SlotSet,
+    pub(crate) count: usize,
+    pub(crate) accepted: usize,
+}
+
+impl Received {
+    pub(crate) fn new(neighbor: NeighborId) -> Received {
+        Received {
+            neighbor,
+            slots: SlotSet::default(),
+            stale: SlotSet::default(),
+            count: 0,
+            accepted: 0,
+        }
+    }
+
+    pub(crate) fn announce(
+        &mut self,
+        (rib, config): (&mut Rib, &Config),
+        rules: &ImportRules,
+        reach: Reach<'_>,
+        (attributes, nhc): (&Attributes, Option<Nhc<'_>>),
+        counters: &mut NhcCounters,
+    ) {
+        let offer = Offer {
+            family: reach.prefixes.family(),
+            next_hop: reach.next_hop,
+            nhc,
+            attributes,
+        };
+        let path = self.consider(rib, config, rules, &offer, reach.prefixes);
+        if let Some(verdict) = rib.paths.vias[path.via].verdict {
+            verdict.count(counters);
+        }
+        rib.paths.release(path);
+    }
+
+    /// Returns the last prefix's path, for the caller to release.
+    fn consider(
+        &mut self,
+        rib: &mut Rib,
+        config: &Config,
+        rules: &ImportRules,
+        offer: &Offer<'_>,
+        prefixes: impl IntoIterator<Item = IpNet>,
+    ) -> Candidate {
+        let mut path = rib.paths.intern(
+            &rules.peer,
+            (offer.family, offer.next_hop),
+            offer.nhc,
+            offer.attributes,
+        );
+        let mut undecided = !rules.is_a_loop(config, offer.next_hop, offer.attributes);
+        let reads_prefix = rules.filter.reads_prefix();
+        let mut applied = None;
+        for prefix in prefixes {
+            if undecided {
+                let matched = rules.filter.evaluate(prefix, offer.attributes);
+                if matched != applied {
+                    rules.decide(
+                        &mut rib.paths,
+                        &mut path,
+                        matched.as_ref(),
+                        offer.attributes,
+                    );
+                    applied = matched;
+                }
+                undecided = reads_prefix;
+            }
+            self.store(rib, prefix, path);
+        }
+        path
+    }
+
+    fn store(&mut self, rib: &mut Rib, prefix: IpNet, path: Candidate) {
+        let (slot, old) = rib.announce(prefix, self.neighbor, path);
+        self.count += usize::from(self.slots.insert(slot));
+        self.accepted += usize::from(path.accepted.is_some());
+        self.accepted -= usize::from(old.is_some_and(|old| old.accepted.is_some()));
+        self.stale.remove(slot);
+    }
+
+    /// Adds a route of our own.
+    pub(crate) fn originate(&mut self, rib: &mut Rib, prefix: IpNet, attributes: &Attributes) {
+        let nowhere = (Family::of(prefix), Peer::LOCAL.address.into());
+        let mut path = rib.paths.intern(&Peer::LOCAL, nowhere, None, attributes);
+        rib.paths.accept(&mut path, None);
+        self.store(rib, prefix, path);
+        rib.paths.release(path);
+    }
+
+    pub(crate) fn withdraw(&mut self, rib: &mut Rib, prefixes: Prefixes<'_>) {
+        for prefix in prefixes {
+            if let Some(slot) = rib.table.find(prefix) {
+                self.remove(rib, slot);
+            }
+        }
+    }
+
+    fn remove(&mut self, rib: &mut Rib, slot: Slot) {
+        if let Some(old) = rib.withdraw(slot, self.neighbor) {
+            self.slots.remove(slot);
+            self.stale.remove(slot);
+            self.count -= 1;
+            self.accepted -= usize::from(old.accepted.is_some());
+        }
+    }
+
+    /// `doomed` gets each prefix, and whether it is stale.
+    pub(crate) fn remove_where(&mut self, rib: &mut Rib, doomed: impl Fn(IpNet, bool) -> bool) {
+        for slot in self.slots.clone().iter() {
+            if doomed(rib.table[slot].prefix, self.stale.contains(slot)) {
+                self.remove(rib, slot);
+            }
+        }
+    }
+
+    pub(crate) fn mark_stale(&mut self) {
+        self.stale = self.slots.clone();
+    }
+
+    /// Puts every route through new rules, as if the neighbour had sent it again.
+    pub(crate) fn reconsider(&mut self, rib: &mut Rib, config: &Config, rules: &ImportRules) {
+        let stale = self.stale.clone();
+        for slot in self.slots.clone().iter() {
+            let Some(old) = rib.path(slot, self.neighbor) else {
+                continue;
+            };
+            let via = rib.paths.vias[old.via].clone();
+            let attributes = rib.paths.attributes[old.received].attributes.clone();
+            let offer = Offer {
+                family: via.family,
+                next_hop: via.next_hop,
+                nhc: via.nhc(),
+                attributes: &attributes,
+            };
+            let path = self.consider(rib, config, rules, &offer, [rib.table[slot].prefix]);
+            rib.paths.release(path);
+        }
+        self.stale = stale;
+    }
+}

@@ -1,0 +1,123 @@
+//! When to believe an NHC, and what to put in ours.
+
+use glbd_types::RouterId;
+use glbd_wire::{BgpId, Family, NextHop, Nhc, NhcWriter, Nnhn};
+
+use crate::NhcCounters;
+use crate::rib::{Peer, Via};
+
+/// What was made of a received NHC.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Verdict {
+    accepted: bool,
+    bad_nnhn: bool,
+    zero_next_hop: bool,
+    short_bgpid: bool,
+    missing_bgpid: bool,
+}
+
+impl Verdict {
+    pub(crate) fn count(self, counters: &mut NhcCounters) {
+        if !self.accepted {
+            counters.ignored += 1;
+            return;
+        }
+        counters.accepted += 1;
+        counters.bad_nnhn += u64::from(self.bad_nnhn);
+        counters.zero_next_hop += u64::from(self.zero_next_hop);
+        counters.short_bgpid += u64::from(self.short_bgpid);
+        counters.missing_bgpid += u64::from(self.missing_bgpid);
+    }
+}
+
+/// Returns the verdict, and the next-next hops: ascending, and once each.
+///
+/// A router that does not know NHC passes it on under its own next hop, so the attribute must
+/// show that it was written for this one.
+pub(crate) fn judge(
+    nhc: Nhc<'_>,
+    peer: &Peer,
+    family: Family,
+    next_hop: NextHop,
+) -> (Verdict, Vec<RouterId>) {
+    let first_nnhn = nhc.first(Nnhn::CODE);
+    let nnhn = first_nnhn
+        .and_then(Nnhn::decode)
+        .filter(|nnhn| nnhn.next_hop == peer.router_id);
+    let header = nhc
+        .next_hop()
+        .map(NextHop::address)
+        .filter(|_| nhc.family() == Some(family));
+    let bgpid = nhc
+        .tlvs()
+        .filter(|tlv| tlv.code == BgpId::CODE)
+        .find_map(|tlv| BgpId::decode(tlv.value));
+    // Every link has its own link-local addresses, so one of them alone names nobody.
+    let needs_bgpid = next_hop.is_link_local_only();
+
+    let mut verdict = Verdict {
+        accepted: false,
+        bad_nnhn: first_nnhn.is_some() && nnhn.is_none(),
+        zero_next_hop: header.is_some_and(|address| address.is_unspecified()),
+        short_bgpid: bgpid.is_some_and(|id| id.asn.is_none()),
+        missing_bgpid: needs_bgpid && bgpid.is_none(),
+    };
+    let names_another = bgpid.is_some_and(|id| {
+        id.asn
+            .is_some_and(|asn| (id.router_id, asn) != (peer.router_id, peer.asn))
+    });
+    let contradicted = (header != Some(next_hop.address()) && !verdict.zero_next_hop)
+        || (needs_bgpid && names_another);
+    let unproven =
+        verdict.zero_next_hop || verdict.missing_bgpid || (needs_bgpid && verdict.short_bgpid);
+    // An NNHN that starts with the peer's own ID is as good a proof, one hop away.
+    let lenient = !peer.strict && !peer.internal && peer.link.is_some() && nnhn.is_some();
+    verdict.accepted = !contradicted && (!unproven || lenient);
+
+    let mut routers = nnhn
+        .filter(|_| verdict.accepted)
+        .map(|nnhn| nnhn.next_next_hops)
+        .unwrap_or_default();
+    routers.sort_unstable();
+    routers.dedup();
+    (verdict, routers)
+}
+
+/// The NHC for a route whose next hop is ourselves. Nothing received goes into it.
+pub(crate) fn originate<'a>(
+    buffer: &'a mut Vec<u8>,
+    (family, next_hop): (Family, NextHop),
+    own: BgpId,
+    routers: &[RouterId],
+) -> Option<Nhc<'a>> {
+    let mut writer = NhcWriter::new(buffer, family, next_hop.address());
+    writer.nnhn(own.router_id, routers);
+    if next_hop.is_link_local_only() {
+        writer.bgpid(own);
+    }
+    writer.finish()
+}
+
+/// The NHC for a route whose global next hop we keep: the received one if it was believed, put
+/// into the form that a sender must use.
+pub(crate) fn pass_on<'a>(buffer: &'a mut Vec<u8>, via: &Via) -> Option<Nhc<'a>> {
+    let received = via
+        .nhc()
+        .filter(|_| via.verdict.is_some_and(|verdict| verdict.accepted))?;
+    let mut tlvs: Vec<_> = received.tlvs().collect();
+    tlvs.sort_by_key(|tlv| tlv.code);
+    tlvs.dedup_by_key(|tlv| tlv.code);
+
+    let mut writer = NhcWriter::new(buffer, via.family, via.next_hop.address());
+    for tlv in tlvs {
+        match tlv.code {
+            BgpId::CODE => {}
+            Nnhn::CODE if via.member.next_next_hops.is_empty() => {}
+            Nnhn::CODE => writer.nnhn(via.peer.router_id, &via.member.next_next_hops),
+            _ => writer.tlv(tlv),
+        }
+    }
+    let mut nhc = writer.finish()?;
+    nhc.partial = received.partial;
+    Some(nhc)
+}

@@ -1,0 +1,234 @@
+//! Policies made ready to run.
+
+use std::cell::LazyCell;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use glbd_wire::{Attributes, Community};
+use ipnet::IpNet;
+use regex_lite::Regex;
+use smallvec::SmallVec;
+
+use super::prefix_range::PrefixSet;
+use super::{Decision, Policy, Rule, RuleAction};
+use crate::{Config, ConfigError};
+
+/// The rules whose changes an accepted route gets.
+pub(crate) type Matched = SmallVec<[u32; 4]>;
+
+/// Every policy by name, `all` and `none` among them.
+#[derive(Clone, Debug)]
+pub(crate) struct Filters(BTreeMap<String, Arc<Filter>>);
+
+/// Two are equal if they do the same, whatever they and their prefix lists are called.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Filter {
+    rules: Vec<CompiledRule>,
+    default: Decision,
+}
+
+#[derive(Debug)]
+struct CompiledRule {
+    prefix_sets: Vec<Arc<PrefixSet>>,
+    as_path: Option<Regex>,
+    /// Without its prefix conditions.
+    rule: Rule,
+}
+
+impl PartialEq for CompiledRule {
+    fn eq(&self, other: &CompiledRule) -> bool {
+        (&self.prefix_sets, &self.rule) == (&other.prefix_sets, &other.rule)
+    }
+}
+
+fn unknown_name<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a String>) -> String {
+    let scored = known.map(|known| {
+        (
+            strsim::jaro(&name.to_lowercase(), &known.to_lowercase()),
+            known,
+        )
+    });
+    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
+        Some((likeness, known)) if likeness > 0.7 => {
+            format!("there is no {what} `{name}`; did you mean `{known}`?")
+        }
+        _ => format!("there is no {what} `{name}`"),
+    }
+}
+
+impl Filters {
+    pub(crate) fn compile(config: &Config) -> Result<Filters, ConfigError> {
+        let lists = config
+            .prefix_list
+            .iter()
+            .map(|(name, ranges)| (name, Arc::new(PrefixSet::new(ranges))))
+            .collect();
+        let built_in = |name: &str, default| {
+            (
+                name.to_owned(),
+                Arc::new(Filter {
+                    rules: Vec::new(),
+                    default,
+                }),
+            )
+        };
+        let mut filters = BTreeMap::from([
+            built_in("all", Decision::Accept),
+            built_in("none", Decision::Reject),
+        ]);
+        for (name, policy) in &config.policy {
+            let filter = Arc::new(Filter::compile(name, policy, &lists)?);
+            if filters.insert(name.clone(), filter).is_some() {
+                return Err(ConfigError::new(
+                    format!("policy.{name}"),
+                    "that name is built in",
+                ));
+            }
+        }
+        Ok(Filters(filters))
+    }
+
+    pub(crate) fn check_name(&self, key: &str, name: &str) -> Result<(), ConfigError> {
+        match self.0.contains_key(name) {
+            true => Ok(()),
+            false => Err(ConfigError::new(
+                key,
+                unknown_name("policy", name, self.0.keys()),
+            )),
+        }
+    }
+
+    /// The name must have been checked.
+    pub(crate) fn get(&self, name: &str) -> Arc<Filter> {
+        self.0[name].clone()
+    }
+}
+
+impl Filter {
+    fn compile(
+        name: &str,
+        policy: &Policy,
+        lists: &BTreeMap<&String, Arc<PrefixSet>>,
+    ) -> Result<Filter, ConfigError> {
+        let compile = |(at, rule): (usize, &Rule)| {
+            let error =
+                |key, cause| ConfigError::new(format!("policy.{name}.rule.{at}.{key}"), cause);
+            if rule.action == RuleAction::Reject && rule.changes_routes() {
+                return Err(error(
+                    "action",
+                    "a rule that rejects routes cannot also change them".to_owned(),
+                ));
+            }
+            let mut rule = rule.clone();
+            let mut prefix_sets = Vec::from_iter(
+                rule.prefixes
+                    .take()
+                    .map(|ranges| Arc::new(PrefixSet::new(&ranges))),
+            );
+            if let Some(list) = rule.prefix_list.take() {
+                let missing = || {
+                    error(
+                        "prefix_list",
+                        unknown_name("prefix list", &list, lists.keys().copied()),
+                    )
+                };
+                prefix_sets.push(lists.get(&list).ok_or_else(missing)?.clone());
+            }
+            let as_path = (rule
+                .as_path
+                .as_ref()
+                .map(|pattern| Regex::new(&pattern.replace('_', "(?:^|$|[ ,{}])"))))
+            .transpose()
+            .map_err(|cause| {
+                error(
+                    "as_path",
+                    format!("it is not a regular expression: {cause}"),
+                )
+            })?;
+            Ok(CompiledRule {
+                prefix_sets,
+                as_path,
+                rule,
+            })
+        };
+        let rules = policy
+            .rule
+            .iter()
+            .enumerate()
+            .map(compile)
+            .collect::<Result<_, _>>()?;
+        Ok(Filter {
+            rules,
+            default: policy.default,
+        })
+    }
+
+    pub(crate) fn rejects_all(&self) -> bool {
+        self.rules.is_empty() && self.default == Decision::Reject
+    }
+
+    /// If not, one evaluation serves every prefix with the same attributes.
+    pub(crate) fn reads_prefix(&self) -> bool {
+        self.rules.iter().any(|rule| !rule.prefix_sets.is_empty())
+    }
+
+    /// `None` rejects the route.
+    pub(crate) fn evaluate(&self, prefix: IpNet, attributes: &Attributes) -> Option<Matched> {
+        let path = LazyCell::new(|| attributes.as_path().to_string());
+        let has_one =
+            |wanted: &Vec<Community>| wanted.iter().any(|&one| attributes.has_community(one));
+        let mut matched = Matched::new();
+        for (
+            at,
+            CompiledRule {
+                prefix_sets,
+                as_path,
+                rule,
+            },
+        ) in (0..).zip(&self.rules)
+        {
+            let holds = prefix_sets.iter().all(|set| set.contains(prefix))
+                && rule.communities.as_ref().is_none_or(has_one)
+                && as_path
+                    .as_ref()
+                    .is_none_or(|pattern| pattern.is_match(&path));
+            if !holds {
+                continue;
+            }
+            matched.extend(rule.changes_routes().then_some(at));
+            match rule.action {
+                RuleAction::Accept => return Some(matched),
+                RuleAction::Reject => return None,
+                RuleAction::Continue => {}
+            }
+        }
+        (self.default == Decision::Accept).then_some(matched)
+    }
+
+    pub(crate) fn apply(&self, matched: &Matched, attributes: &mut Attributes) {
+        for rule in matched.iter().map(|&at| &self.rules[at as usize].rule) {
+            if let Some(preference) = rule.set_local_pref {
+                attributes.set_local_pref(preference);
+            }
+            if let Some(med) = rule.set_med {
+                attributes.set_med(med);
+            }
+            if rule.set_communities.is_some() {
+                attributes.retain_communities(Community::is_link_bandwidth);
+            }
+            attributes
+                .retain_communities(|community| !rule.remove_communities.contains(&community));
+            for &community in rule
+                .set_communities
+                .iter()
+                .flatten()
+                .chain(&rule.add_communities)
+            {
+                attributes.add_community(community);
+            }
+            if let Some(first) = attributes.as_path().first() {
+                attributes.prepend(first, rule.prepend);
+            }
+        }
+    }
+}

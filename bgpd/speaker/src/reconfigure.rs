@@ -1,0 +1,336 @@
+//! Changing the configuration, all or nothing, with as little upset as will do.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use glbd_types::{Span, Time};
+use glbd_wire::{ErrorCode, Notification};
+use serde::{Deserialize, Serialize};
+
+use crate::neighbor::Neighbor;
+use crate::policy::Filters;
+use crate::session::{Ending, agreed_hold_time, allows_asn};
+use crate::speaker::Shared;
+use crate::{
+    Config, ConfigError, GracefulRestartMode, NeighborConfig, NeighborSettings, Speaker, State,
+};
+
+/// One line of a plan.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Change {
+    /// The neighbour's name; `None` for the router as a whole.
+    pub neighbor: Option<String>,
+    pub effect: Effect,
+    /// The settings that differ, in words.
+    pub what: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Effect {
+    Add,
+    Remove,
+    /// The session ends, and starts again unless it is shut down.
+    Reset,
+    /// No session ends.
+    Update,
+}
+
+impl Change {
+    pub fn new(neighbor: Option<&str>, effect: Effect, what: impl Into<String>) -> Change {
+        Change {
+            neighbor: neighbor.map(str::to_owned),
+            effect,
+            what: what.into(),
+        }
+    }
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self.effect {
+            Effect::Add => "add",
+            Effect::Remove => "remove",
+            Effect::Reset => "reset",
+            Effect::Update => "update",
+        })?;
+        match (&self.neighbor, self.what.as_str()) {
+            (Some(name), "") => write!(f, " neighbour {name}"),
+            (Some(name), what) => write!(f, " neighbour {name}: {what}"),
+            (None, what) => write!(f, " {what}"),
+        }
+    }
+}
+
+/// The names of the fields that differ. Every field must be listed, or this does not compile.
+macro_rules! differing {
+    ($kind:ident, $old:expr, $new:expr; $($field:ident),*) => {{
+        let $kind { $($field),* } = $old;
+        [$((stringify!($field), *$field != $new.$field)),*].into_iter().filter(|field| field.1).map(|field| field.0)
+    }};
+}
+
+/// With the defaults spelt out, so that spelling one out is no change.
+fn spelt_out(settings: &NeighborSettings, config: &Config) -> NeighborSettings {
+    let third = Span::from(settings.hold_time.duration() / 3);
+    NeighborSettings {
+        keepalive: Some(
+            settings
+                .keepalive
+                .map_or(third, |keepalive| keepalive.min(third)),
+        ),
+        next_hop_self: settings
+            .next_hop_self
+            .or(Some(settings.asn != Some(config.asn))),
+        ..settings.clone()
+    }
+}
+
+fn plan_router(old: &Config, new: &Config) -> Vec<Change> {
+    let mut changes = Vec::new();
+    let (before, after): (BTreeSet<_>, BTreeSet<_>) =
+        (old.networks.iter().collect(), new.networks.iter().collect());
+    for (effect, networks) in [
+        (Effect::Remove, before.difference(&after)),
+        (Effect::Add, after.difference(&before)),
+    ] {
+        changes.extend(
+            networks.map(|network| Change::new(None, effect, format!("network {network}"))),
+        );
+    }
+    let updates = [
+        ("asn", old.asn != new.asn),
+        ("router_id", old.router_id != new.router_id),
+        (
+            "hostname, from each session's next start",
+            old.hostname != new.hostname,
+        ),
+        (
+            "graceful_restart, from each session's next start",
+            old.graceful_restart != new.graceful_restart,
+        ),
+        ("bgp.max_paths", old.bgp.max_paths != new.bgp.max_paths),
+        (
+            "bgp.cluster_id",
+            old.cluster_id() != new.cluster_id() && old.bgp.cluster_id != new.bgp.cluster_id,
+        ),
+        ("prefix_list", old.prefix_list != new.prefix_list),
+        ("policy", old.policy != new.policy),
+    ];
+    changes.extend(
+        updates
+            .iter()
+            .filter(|update| update.1)
+            .map(|update| Change::new(None, Effect::Update, update.0)),
+    );
+    changes
+}
+
+/// A configuration that has passed its checks.
+struct Next<'a> {
+    config: &'a Config,
+    filters: &'a Filters,
+}
+
+impl Neighbor {
+    fn differences(
+        &self,
+        shared: &Shared,
+        next: &Next<'_>,
+        new: &NeighborConfig,
+    ) -> Vec<&'static str> {
+        let (before, after) = (
+            spelt_out(&self.config.settings, &shared.config),
+            spelt_out(&new.settings, next.config),
+        );
+        let mut keys: Vec<_> = differing!(NeighborSettings, &before, after;
+            asn, passive, shutdown, hold_time, keepalive, connect_retry, families, import, export, max_prefixes,
+            allow_own_as, advertise_peer_as, route_reflector_client, next_hop_self, short_next_hop, nhc, strict, bgpid,
+            link_bandwidth
+        )
+        .collect();
+        let rewritten =
+            |old: &str, new: &str| old == new && shared.filters.get(old) != next.filters.get(new);
+        let others = [
+            ("import policy", rewritten(&before.import, &after.import)),
+            ("export policy", rewritten(&before.export, &after.export)),
+            ("address", self.config.address != new.address),
+            ("link", self.config.link != new.link),
+            ("our AS", shared.config.asn != next.config.asn),
+            (
+                "our router ID",
+                shared.config.router_id != next.config.router_id,
+            ),
+        ];
+        keys.extend(others.iter().filter(|other| other.1).map(|other| other.0));
+        keys
+    }
+
+    /// Whether what was said in the OPENs no longer holds.
+    fn must_reset(&self, shared: &Shared, next: &Next<'_>, new: &NeighborConfig) -> bool {
+        let (old, settings) = (&self.config.settings, &new.settings);
+        let terms_broken = match self.terms.as_ref().filter(|_| self.session.is_some()) {
+            Some(terms) => {
+                !allows_asn(settings, next.config, terms.open.asn)
+                    || agreed_hold_time(settings, &terms.open) != terms.hold_time
+                    || settings.max_prefixes.is_some_and(|limit| {
+                        self.received.count - self.received.stale.len() > limit as usize
+                    })
+            }
+            None => (old.asn, old.hold_time) != (settings.asn, settings.hold_time),
+        };
+        terms_broken
+            || (shared.config.asn, shared.config.router_id)
+                != (next.config.asn, next.config.router_id)
+            || (self.config.address, self.config.link, &old.families)
+                != (new.address, new.link, &settings.families)
+            || (old.shutdown.is_none() && settings.shutdown.is_some())
+    }
+
+    fn plan(&self, shared: &Shared, next: &Next<'_>, new: &NeighborConfig) -> Option<Change> {
+        let keys = self.differences(shared, next, new);
+        let resets = self.state(shared) == State::Established && self.must_reset(shared, next, new);
+        let effect = if resets {
+            Effect::Reset
+        } else {
+            Effect::Update
+        };
+        (!keys.is_empty()).then(|| Change::new(Some(&new.name), effect, keys.join(", ")))
+    }
+
+    fn adopt(
+        &mut self,
+        shared: &mut Shared,
+        new: NeighborConfig,
+        reset: bool,
+        loop_checks_changed: bool,
+    ) {
+        let changed = self.config != new;
+        if self.config.settings.max_prefixes != new.settings.max_prefixes {
+            self.refused_until = Time::ZERO;
+        }
+        self.config = new;
+        if reset {
+            let ending = match (
+                &self.config.settings.shutdown.clone(),
+                self.check_prefix_limit(shared),
+            ) {
+                (Some(message), _) => Ending::Sent(
+                    Notification::with_message(ErrorCode::ADMINISTRATIVE_SHUTDOWN, message),
+                    String::new(),
+                ),
+                (None, Err(too_many)) => too_many,
+                (None, Ok(())) => Ending::sent(ErrorCode::CONFIGURATION_CHANGE),
+            };
+            self.failures = 0;
+            self.end_all(shared, &ending);
+        } else if changed {
+            self.connect_now(shared);
+        }
+        if shared.config.graceful_restart.mode == GracefulRestartMode::Off {
+            self.drop_stale(shared, |_| true);
+        }
+        self.update_rules(shared, loop_checks_changed);
+    }
+}
+
+impl Speaker {
+    /// What [`reconfigure`](Self::reconfigure) would do.
+    pub fn plan(
+        &self,
+        config: &Config,
+        neighbors: &[NeighborConfig],
+    ) -> Result<Vec<Change>, ConfigError> {
+        let filters = config.compile(neighbors)?;
+        Ok(self.changes(
+            &Next {
+                config,
+                filters: &filters,
+            },
+            neighbors,
+        ))
+    }
+
+    fn named(&self, name: &str) -> Option<&Neighbor> {
+        self.get(self.neighbor_id(name)?)
+    }
+
+    fn left_out<'a>(&'a self, neighbors: &[NeighborConfig]) -> Vec<&'a Neighbor> {
+        let kept: BTreeSet<_> = neighbors.iter().map(|neighbor| &neighbor.name).collect();
+        self.neighbors
+            .iter()
+            .flatten()
+            .filter(|neighbor| !kept.contains(&neighbor.config.name))
+            .collect()
+    }
+
+    fn changes(&self, next: &Next<'_>, neighbors: &[NeighborConfig]) -> Vec<Change> {
+        let mut changes = plan_router(&self.shared.config, next.config);
+        changes.extend(
+            self.left_out(neighbors)
+                .iter()
+                .map(|old| Change::new(Some(&old.config.name), Effect::Remove, "")),
+        );
+        changes.extend(
+            neighbors
+                .iter()
+                .filter_map(|new| match self.named(&new.name) {
+                    Some(old) => old.plan(&self.shared, next, new),
+                    None => Some(Change::new(Some(&new.name), Effect::Add, "")),
+                }),
+        );
+        changes
+    }
+
+    /// Moves to a new configuration and a whole new list of neighbours, or on error changes nothing.
+    ///
+    /// Neighbours are matched by name and keep their ids.
+    pub fn reconfigure(
+        &mut self,
+        now: Time,
+        config: Config,
+        neighbors: Vec<NeighborConfig>,
+    ) -> Result<Vec<Change>, ConfigError> {
+        let filters = config.compile(&neighbors)?;
+        let next = Next {
+            config: &config,
+            filters: &filters,
+        };
+        let changes = self.changes(&next, &neighbors);
+        let must_reset = |new: &NeighborConfig| {
+            self.named(&new.name)
+                .is_some_and(|old| old.must_reset(&self.shared, &next, new))
+        };
+        let resets: Vec<_> = neighbors.iter().map(must_reset).collect();
+        let removed: Vec<_> = self
+            .left_out(&neighbors)
+            .iter()
+            .map(|neighbor| neighbor.id)
+            .collect();
+
+        self.set_time(now);
+        removed
+            .into_iter()
+            .for_each(|id| self.remove_neighbor(now, id));
+        let loop_checks_changed = self.shared.config.cluster_id() != config.cluster_id();
+        self.shared.rib.set_max_paths(config.bgp.max_paths);
+        (self.shared.config, self.shared.filters) = (config, filters);
+        self.shared.startup.recheck = true;
+        self.originate();
+        // New ones first, so that none takes the id of a transient one that a reset makes us forget.
+        let (kept, added): (Vec<_>, Vec<_>) = neighbors
+            .into_iter()
+            .zip(resets)
+            .partition(|(new, _)| self.names.contains_key(&new.name));
+        for (new, _) in added {
+            self.add_valid_neighbor(new);
+        }
+        for (new, reset) in kept {
+            self.with_neighbor(self.names[&new.name], |neighbor, shared| {
+                neighbor.adopt(shared, new, reset, loop_checks_changed)
+            });
+        }
+        Ok(changes)
+    }
+}

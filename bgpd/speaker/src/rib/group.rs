@@ -1,0 +1,150 @@
+//! Path groups, and what we tell neighbours about them.
+
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, Hasher};
+
+use glbd_types::{GroupId, Handover, LinkId, Path, PathGroup, Rate, RouterId};
+
+use super::{Best, Changed, Id, Rib};
+use crate::{Forwarding, Link};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Group {
+    pub(crate) members: PathGroup,
+    /// Each member's BGP ID.
+    owners: Box<[RouterId]>,
+    pub(crate) spread: Spread,
+}
+
+/// What a route's paths add up to, as we advertise it.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Spread {
+    /// Our NNHN: ascending, and once each.
+    pub(crate) routers: Box<[RouterId]>,
+    /// `None` unless every member's is known.
+    pub(crate) bandwidth: Option<Rate>,
+}
+
+/// Each path gives the lesser of its link's bandwidth and what was advertised beyond it.
+fn total_bandwidth(members: &[Path], links: &BTreeMap<LinkId, Link>) -> Option<Rate> {
+    let total = members.iter().try_fold(0_u64, |total, member| {
+        let own = member.link.and_then(|link| links.get(&link)?.bandwidth);
+        let least = own.into_iter().chain(member.bandwidth).min()?;
+        Some(total.saturating_add(least.bits_per_second()))
+    });
+    total.map(Rate::from_bits_per_second)
+}
+
+pub(crate) fn group_id(id: Id<Group>) -> GroupId {
+    GroupId(id.index())
+}
+
+impl Rib {
+    /// The group of these paths, for the caller to release. A new one is handed over.
+    pub(super) fn intern_group(
+        &mut self,
+        equals: &[Best],
+        inherits: Option<Id<Group>>,
+    ) -> Id<Group> {
+        let parts = || {
+            equals.iter().map(|path| {
+                (
+                    &self.paths.vias[path.via],
+                    self.paths.attributes[path.attributes].bandwidth(),
+                )
+            })
+        };
+        let mut hasher = self.paths.hasher.build_hasher();
+        for (via, bandwidth) in parts() {
+            hasher.write_u64(via.member_hash);
+            hasher.write_u64(bandwidth.map_or(0, Rate::bits_per_second));
+        }
+        let is_it = |group: &Group| {
+            group.members.len() == equals.len()
+                && parts().zip(group.members.iter().zip(&group.owners)).all(
+                    |((via, bandwidth), (member, &owner))| {
+                        let wanted = &via.member;
+                        (member.neighbor, member.link, member.next_hop)
+                            == (wanted.neighbor, wanted.link, wanted.next_hop)
+                            && (member.bandwidth, owner) == (bandwidth, via.peer.router_id)
+                            && member.next_next_hops == wanted.next_next_hops
+                    },
+                )
+        };
+        let groups_before = self.groups.len();
+        let id = self.groups.intern(hasher.finish(), is_it, || {
+            let members: PathGroup = parts()
+                .map(|(via, bandwidth)| Path {
+                    bandwidth,
+                    ..via.member.clone()
+                })
+                .collect();
+            let owners: Box<[RouterId]> = parts().map(|(via, _)| via.peer.router_id).collect();
+            let mut routers = owners.to_vec();
+            routers.sort_unstable();
+            routers.dedup();
+            let spread = Spread {
+                routers: routers.into(),
+                bandwidth: total_bandwidth(&members, &self.links),
+            };
+            Group {
+                members,
+                owners,
+                spread,
+            }
+        });
+        if self.groups.len() > groups_before {
+            let group = self.groups[id].members.clone();
+            self.hand_over(Handover::AddGroup {
+                id: group_id(id),
+                group,
+                inherits: inherits.map(group_id),
+            });
+        }
+        id
+    }
+
+    pub(super) fn release_group(&mut self, id: Id<Group>) {
+        if self.groups.release(id) {
+            self.hand_over(Handover::RemoveGroup(group_id(id)));
+        }
+    }
+
+    pub(crate) fn hand_over(&mut self, handover: Handover) {
+        self.forwarding.push_back(Forwarding::Handover(handover));
+    }
+
+    pub(crate) fn link_is_up(&self, link: Option<LinkId>) -> bool {
+        link.and_then(|link| self.links.get(&link))
+            .is_none_or(|link| link.up)
+    }
+
+    /// `None` forgets the link.
+    pub(crate) fn set_link(&mut self, link: LinkId, state: Option<Link>) {
+        let before = match state {
+            Some(state) => self.links.insert(link, state),
+            None => self.links.remove(&link),
+        };
+        if before.and_then(|link| link.bandwidth) == state.and_then(|link| link.bandwidth) {
+            return;
+        }
+        let mut resummed = Vec::new();
+        for (index, group) in self.groups.iter_mut() {
+            let bandwidth = total_bandwidth(&group.members, &self.links);
+            if std::mem::replace(&mut group.spread.bandwidth, bandwidth) != bandwidth {
+                resummed.push(index);
+            }
+        }
+        if resummed.is_empty() {
+            return;
+        }
+        for (slot, entry) in self.table.iter() {
+            if entry
+                .group
+                .is_some_and(|group| resummed.binary_search(&group.index()).is_ok())
+            {
+                self.changed[Changed::Bandwidth as usize].push(slot);
+            }
+        }
+    }
+}

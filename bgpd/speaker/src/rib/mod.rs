@@ -1,0 +1,217 @@
+//! Every path that we hold, the best ones, and their groups.
+//!
+//! A change only marks its prefix. Selection runs later, once for all the changes to it.
+
+mod group;
+mod interner;
+mod path;
+mod select;
+mod slots;
+mod table;
+
+use std::collections::{BTreeMap, VecDeque};
+
+use foldhash::fast::FixedState;
+use glbd_types::{LinkId, NeighborId};
+use ipnet::IpNet;
+
+pub(crate) use group::{Group, group_id};
+pub(crate) use interner::{Id, Interner};
+pub(crate) use path::{Best, Candidate, Paths, Peer, Via};
+pub(crate) use slots::{Slot, SlotQueue, SlotSet, Word};
+use table::Table;
+
+use crate::{Forwarding, Link};
+
+/// What changed about a route. A neighbour hears only of what it would see.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Changed {
+    /// The best path's attributes, or who sent it.
+    Best,
+    /// Only its next hop or its NHC.
+    NextHop,
+    /// The routers that we balance over.
+    Routers,
+    /// The sum of their bandwidths.
+    Bandwidth,
+}
+
+impl Changed {
+    pub(crate) const ALL: [Changed; 4] = [
+        Changed::Best,
+        Changed::NextHop,
+        Changed::Routers,
+        Changed::Bandwidth,
+    ];
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Rib {
+    pub(crate) table: Table,
+    pub(crate) paths: Paths,
+    pub(crate) groups: Interner<Group>,
+    links: BTreeMap<LinkId, Link>,
+    max_paths: usize,
+    unselected: SlotQueue,
+    /// For each kind of [`Changed`], the routes that neighbours have yet to be told of.
+    pub(crate) changed: [SlotQueue; 4],
+    pub(crate) forwarding: VecDeque<Forwarding>,
+    /// Prefixes with a best path.
+    pub(crate) routes: usize,
+    equals: Vec<Best>,
+}
+
+impl Rib {
+    pub(crate) fn new(seed: u64, max_paths: u16) -> Rib {
+        let hasher = FixedState::with_seed(seed);
+        Rib {
+            table: Table::new(hasher.clone()),
+            paths: Paths::new(hasher),
+            groups: Interner::new(),
+            links: BTreeMap::new(),
+            max_paths: max_paths.into(),
+            unselected: SlotQueue::default(),
+            changed: Default::default(),
+            forwarding: VecDeque::new(),
+            routes: 0,
+            equals: Vec::new(),
+        }
+    }
+
+    pub(crate) fn set_max_paths(&mut self, max_paths: u16) {
+        if std::mem::replace(&mut self.max_paths, max_paths.into()) != self.max_paths {
+            self.table
+                .iter()
+                .for_each(|(slot, _)| self.unselected.push(slot));
+        }
+    }
+
+    /// A prefix's candidates are ordered by neighbour.
+    fn position(&self, slot: Slot, neighbor: NeighborId) -> Result<usize, usize> {
+        self.table
+            .candidates(slot)
+            .binary_search_by_key(&neighbor, |path| self.paths.vias[path.via].peer.neighbor)
+    }
+
+    pub(crate) fn path(&self, slot: Slot, neighbor: NeighborId) -> Option<Candidate> {
+        Some(self.table.candidates(slot)[self.position(slot, neighbor).ok()?])
+    }
+
+    /// Adds a neighbour's path. Returns the one that it replaces, whose ids are no longer held.
+    pub(crate) fn announce(
+        &mut self,
+        prefix: IpNet,
+        neighbor: NeighborId,
+        new: Candidate,
+    ) -> (Slot, Option<Candidate>) {
+        let slot = self.table.find_or_add(prefix);
+        self.paths.retain(new);
+        let old = match self.position(slot, neighbor) {
+            Ok(at) => Some(self.table.replace(slot, at, new)),
+            Err(at) => {
+                self.table.insert(slot, at, new);
+                None
+            }
+        };
+        if old != Some(new) {
+            self.unselected.push(slot);
+        }
+        (slot, old.inspect(|&old| self.paths.release(old)))
+    }
+
+    /// Returns the path, whose ids are no longer held.
+    pub(crate) fn withdraw(&mut self, slot: Slot, neighbor: NeighborId) -> Option<Candidate> {
+        let old = self.table.remove(slot, self.position(slot, neighbor).ok()?);
+        self.paths.release(old);
+        self.unselected.push(slot);
+        Some(old)
+    }
+
+    pub(crate) fn is_selected(&self) -> bool {
+        self.unselected.is_empty()
+    }
+
+    /// Selects routes for a few of the prefixes that wait. False if none did.
+    pub(crate) fn select_some(&mut self) -> bool {
+        let Some(word) = self.unselected.pop() else {
+            return false;
+        };
+        let mut equals = std::mem::take(&mut self.equals);
+        let mut previous = None;
+        for slot in word.slots() {
+            let candidates = self.table.candidates(slot);
+            // Prefixes that came together usually have the same paths.
+            let (best, group) = match previous
+                .filter(|&other| self.table.candidates(other) == candidates)
+            {
+                Some(other) => {
+                    let entry = &self.table[other];
+                    (
+                        entry.best,
+                        entry.group.inspect(|&group| self.groups.retain(group)),
+                    )
+                }
+                None => {
+                    let best = select::select(&self.paths, candidates, self.max_paths, &mut equals);
+                    (
+                        best,
+                        (!equals.is_empty())
+                            .then(|| self.intern_group(&equals, self.table[slot].group)),
+                    )
+                }
+            };
+            self.install(slot, best, group);
+            previous = Some(slot);
+        }
+        self.equals = equals;
+        true
+    }
+
+    /// Takes over the caller's hold on `group`.
+    fn install(&mut self, slot: Slot, best: Option<Best>, group: Option<Id<Group>>) {
+        let entry = &mut self.table[slot];
+        let prefix = entry.prefix;
+        let old_best = std::mem::replace(&mut entry.best, best);
+        let old_group = std::mem::replace(&mut entry.group, group);
+
+        if old_best != best {
+            let outline = |best: Best| (best.attributes, &self.paths.vias[best.via].peer);
+            let same = old_best.map(outline) == best.map(outline);
+            self.changed[if same {
+                Changed::NextHop
+            } else {
+                Changed::Best
+            } as usize]
+                .push(slot);
+            if let Some(best) = best {
+                self.paths.vias.retain(best.via);
+                self.paths.attributes.retain(best.attributes);
+                self.routes += 1;
+            }
+            if let Some(old) = old_best {
+                self.paths.vias.release(old.via);
+                self.paths.attributes.release(old.attributes);
+                self.routes -= 1;
+            }
+        }
+        if old_group != group {
+            self.forwarding.push_back(Forwarding::Route {
+                prefix,
+                group: group.map(group_id),
+            });
+            if let Some((old, new)) = old_group.zip(group) {
+                let (old, new) = (&self.groups[old].spread, &self.groups[new].spread);
+                if old.routers != new.routers {
+                    self.changed[Changed::Routers as usize].push(slot);
+                }
+                if old.bandwidth != new.bandwidth {
+                    self.changed[Changed::Bandwidth as usize].push(slot);
+                }
+            }
+        }
+        if let Some(old) = old_group {
+            self.release_group(old);
+        }
+        self.table.free_if_unused(slot);
+    }
+}

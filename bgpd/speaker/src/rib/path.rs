@@ -1,0 +1,246 @@
+//! A path is two interned halves: its attributes, which many neighbours may share, and the way
+//! that it leads, which many attribute sets share.
+
+use std::hash::BuildHasher;
+use std::net::{IpAddr, Ipv4Addr};
+
+use foldhash::fast::FixedState;
+use glbd_types::{LinkId, NeighborId, Path, Rate, RouterId};
+use glbd_wire::{Attributes, Community, Family, NextHop, Nhc};
+
+use super::{Id, Interner};
+use crate::nhc::{self, Verdict};
+
+const DEFAULT_LOCAL_PREF: u32 = 100;
+
+/// One neighbour's path to one prefix.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Candidate {
+    pub(crate) via: Id<Via>,
+    /// Kept so that a new policy needs nothing from the neighbour.
+    pub(crate) received: Id<Ranked>,
+    /// After policy; `None` if it was rejected.
+    pub(crate) accepted: Option<Id<Ranked>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Best {
+    pub(crate) via: Id<Via>,
+    pub(crate) attributes: Id<Ranked>,
+}
+
+/// Who sent a path, as they were then: it can outlive their session.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Peer {
+    pub(crate) neighbor: NeighborId,
+    pub(crate) router_id: RouterId,
+    pub(crate) asn: u32,
+    pub(crate) address: IpAddr,
+    pub(crate) link: Option<LinkId>,
+    pub(crate) internal: bool,
+    pub(crate) client: bool,
+    pub(crate) strict: bool,
+}
+
+impl Peer {
+    /// The source of our own routes.
+    pub(crate) const LOCAL: Peer = Peer {
+        neighbor: NeighborId(u32::MAX),
+        router_id: RouterId(0),
+        asn: 0,
+        address: IpAddr::V4(Ipv4Addr::UNSPECIFIED),
+        link: None,
+        internal: false,
+        client: false,
+        strict: false,
+    };
+
+    pub(crate) fn is_local(&self) -> bool {
+        self.neighbor == Peer::LOCAL.neighbor
+    }
+}
+
+/// A neighbour, a next hop and an NHC.
+#[derive(Clone, Debug)]
+pub(crate) struct Via {
+    pub(crate) peer: Peer,
+    pub(crate) family: Family,
+    pub(crate) next_hop: NextHop,
+    nhc: Option<(Box<[u8]>, bool)>,
+    pub(crate) verdict: Option<Verdict>,
+    /// What it adds to a group, but for the bandwidth.
+    pub(crate) member: Path,
+    pub(super) member_hash: u64,
+}
+
+impl Via {
+    /// As received, believed or not.
+    pub(crate) fn nhc(&self) -> Option<Nhc<'_>> {
+        self.nhc
+            .as_ref()
+            .and_then(|(value, partial)| Nhc::decode(value, *partial).ok())
+    }
+}
+
+/// Attributes, with what route selection reads from them.
+#[derive(Clone, Debug)]
+pub(crate) struct Ranked {
+    pub(crate) attributes: Attributes,
+    pub(crate) local_pref: u32,
+    /// The AS path's length and then the origin. Lower is better.
+    pub(super) distance: u32,
+    pub(super) med: u32,
+    pub(crate) no_export: bool,
+    pub(crate) no_advertise: bool,
+    pub(crate) has_bandwidth: bool,
+    bandwidth: Rate,
+}
+
+impl Ranked {
+    fn new(attributes: Attributes) -> Ranked {
+        let mut ranked = Ranked {
+            local_pref: attributes.local_pref().unwrap_or(DEFAULT_LOCAL_PREF),
+            distance: (attributes.as_path().length() as u32) << 2 | attributes.origin() as u32,
+            med: attributes.med().unwrap_or(0),
+            no_export: false,
+            no_advertise: false,
+            has_bandwidth: false,
+            bandwidth: Rate::ZERO,
+            attributes,
+        };
+        for community in ranked.attributes.communities() {
+            match community {
+                // RFC 8326, 4.
+                Community::GRACEFUL_SHUTDOWN => ranked.local_pref = 0,
+                Community::NO_EXPORT | Community::NO_EXPORT_SUBCONFED => ranked.no_export = true,
+                Community::NO_ADVERTISE => ranked.no_advertise = true,
+                _ => {}
+            }
+            if let Some(rate) = community.bandwidth() {
+                ranked.bandwidth = if ranked.has_bandwidth {
+                    rate.min(ranked.bandwidth)
+                } else {
+                    rate
+                };
+                ranked.has_bandwidth = true;
+            }
+        }
+        ranked
+    }
+
+    /// The lowest valid link bandwidth.
+    pub(crate) fn bandwidth(&self) -> Option<Rate> {
+        self.has_bandwidth.then_some(self.bandwidth)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Paths {
+    pub(crate) vias: Interner<Via>,
+    pub(crate) attributes: Interner<Ranked>,
+    pub(super) hasher: FixedState,
+}
+
+impl Paths {
+    pub(super) fn new(hasher: FixedState) -> Paths {
+        Paths {
+            vias: Interner::new(),
+            attributes: Interner::new(),
+            hasher,
+        }
+    }
+
+    /// The caller must [`release`](Paths::release) the path, which nothing has accepted yet.
+    pub(crate) fn intern(
+        &mut self,
+        peer: &Peer,
+        (family, next_hop): (Family, NextHop),
+        nhc: Option<Nhc<'_>>,
+        attributes: &Attributes,
+    ) -> Candidate {
+        let raw = nhc.map(|nhc| (nhc.value(), nhc.partial));
+        let hash = self.hasher.hash_one((peer.neighbor, next_hop, raw));
+        let is_it = |via: &Via| {
+            (&via.peer, via.family, via.next_hop) == (peer, family, next_hop)
+                && via
+                    .nhc
+                    .as_ref()
+                    .map(|(value, partial)| (&**value, *partial))
+                    == raw
+        };
+        let via = self.vias.intern(hash, is_it, || {
+            let (verdict, next_next_hops) = nhc
+                .map(|nhc| nhc::judge(nhc, peer, family, next_hop))
+                .unzip();
+            let member = member(peer, next_hop, next_next_hops.unwrap_or_default());
+            Via {
+                peer: *peer,
+                family,
+                next_hop,
+                nhc: raw.map(|(value, partial)| (value.into(), partial)),
+                verdict,
+                member_hash: self.hasher.hash_one(&member),
+                member,
+            }
+        });
+        Candidate {
+            via,
+            received: self.intern_attributes(attributes),
+            accepted: None,
+        }
+    }
+
+    fn intern_attributes(&mut self, attributes: &Attributes) -> Id<Ranked> {
+        let is_it = |ranked: &Ranked| ranked.attributes == *attributes;
+        self.attributes
+            .intern(self.hasher.hash_one(attributes), is_it, || {
+                Ranked::new(attributes.clone())
+            })
+    }
+
+    /// Accepts a path that the caller holds, with changed attributes or as it came.
+    pub(crate) fn accept(&mut self, path: &mut Candidate, changed: Option<&Attributes>) {
+        self.reject(path);
+        path.accepted = Some(match changed {
+            Some(attributes) => self.intern_attributes(attributes),
+            None => {
+                self.attributes.retain(path.received);
+                path.received
+            }
+        });
+    }
+
+    pub(crate) fn reject(&mut self, path: &mut Candidate) {
+        if let Some(accepted) = path.accepted.take() {
+            self.attributes.release(accepted);
+        }
+    }
+
+    pub(super) fn retain(&mut self, path: Candidate) {
+        self.vias.retain(path.via);
+        self.attributes.retain(path.received);
+        if let Some(accepted) = path.accepted {
+            self.attributes.retain(accepted);
+        }
+    }
+
+    pub(crate) fn release(&mut self, mut path: Candidate) {
+        self.reject(&mut path);
+        self.vias.release(path.via);
+        self.attributes.release(path.received);
+    }
+}
+
+fn member(peer: &Peer, next_hop: NextHop, next_next_hops: Vec<RouterId>) -> Path {
+    let link_local = next_hop.link_local().filter(|_| peer.link.is_some());
+    let address = link_local.map_or(next_hop.address(), IpAddr::from);
+    // An internal neighbour passes on next hops that may lie anywhere.
+    let on_link = !peer.internal || link_local.is_some() || address == peer.address;
+    Path {
+        neighbor: peer.neighbor,
+        link: peer.link.filter(|_| on_link),
+        next_hop: address,
+        next_next_hops: next_next_hops.into(),
+        bandwidth: None,
+    }
+}

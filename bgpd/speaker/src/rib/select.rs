@@ -1,0 +1,101 @@
+//! The best path and its equals (RFC 4271, 9.1.2.2; RFC 4456, 9).
+
+use std::cmp::Reverse;
+
+use super::{Best, Candidate, Paths};
+
+/// Returns the best path, and leaves all that are to be used in `equals`, ordered by neighbour.
+///
+/// Paths from different ASes are equal if their lengths are (RFC 7938, 6.2).
+pub(super) fn select(
+    paths: &Paths,
+    candidates: &[Candidate],
+    max_paths: usize,
+    equals: &mut Vec<Best>,
+) -> Option<Best> {
+    equals.clear();
+    let mut lowest = (Reverse(0), u32::MAX);
+    for candidate in candidates {
+        let Some(attributes) = candidate.accepted else {
+            continue;
+        };
+        let path = Best {
+            via: candidate.via,
+            attributes,
+        };
+        // Our own route wins, and is forwarded by nobody.
+        if paths.vias[path.via].peer.is_local() {
+            equals.clear();
+            return Some(path);
+        }
+        let ranked = &paths.attributes[attributes];
+        let rank = (Reverse(ranked.local_pref), ranked.distance);
+        if rank < lowest {
+            lowest = rank;
+            equals.clear();
+        }
+        if rank == lowest {
+            equals.push(path);
+        }
+    }
+    if equals.len() > 1 {
+        break_ties(paths, max_paths, equals)
+    } else {
+        equals.first().copied()
+    }
+}
+
+fn break_ties(paths: &Paths, max_paths: usize, equals: &mut Vec<Best>) -> Option<Best> {
+    let via = |path: &Best| &paths.vias[path.via];
+    let ranked = |path: &Best| &paths.attributes[path.attributes];
+
+    if equals.iter().any(|path| ranked(path).med != 0) {
+        // MEDs are compared only among the paths from one AS.
+        let key = |path: &Best| (ranked(path).attributes.as_path().first(), ranked(path).med);
+        equals.sort_by_key(key);
+        let mut lowest = key(&equals[0]);
+        equals.retain(|path| {
+            if key(path).0 != lowest.0 {
+                lowest = key(path);
+            }
+            key(path) == lowest
+        });
+    }
+    let internal = equals.iter().all(|path| via(path).peer.internal);
+    equals.retain(|path| via(path).peer.internal == internal);
+
+    let order = |path: &Best| {
+        let (peer, attributes) = (&via(path).peer, &ranked(path).attributes);
+        let reflected = internal.then(|| {
+            (
+                attributes.originator_id().unwrap_or(peer.router_id),
+                attributes.cluster_list().len(),
+            )
+        });
+        (
+            reflected.unwrap_or((peer.router_id, 0)),
+            peer.address,
+            peer.neighbor,
+        )
+    };
+    if internal {
+        // Two reflectors may tell of one next hop.
+        let next_hop = |path: &Best| {
+            (
+                via(path).member.next_hop,
+                via(path)
+                    .member
+                    .link
+                    .filter(|_| via(path).next_hop.is_link_local_only()),
+            )
+        };
+        equals.sort_by_key(|path| (next_hop(path), order(path)));
+        equals.dedup_by_key(|path| next_hop(path));
+    }
+    if equals.len() > max_paths {
+        equals.select_nth_unstable_by_key(max_paths, order);
+        equals.truncate(max_paths);
+    }
+    equals.sort_unstable_by_key(|path| via(path).peer.neighbor);
+    equals.iter().copied().min_by_key(order)
+}

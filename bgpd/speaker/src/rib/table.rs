@@ -1,0 +1,203 @@
+//! The prefixes, in a slab of small entries behind a hash index.
+
+use std::hash::BuildHasher;
+use std::num::NonZeroU32;
+use std::ops::{Index, IndexMut};
+
+use foldhash::fast::FixedState;
+use hashbrown::HashTable;
+use ipnet::IpNet;
+
+use super::{Best, Candidate, Group, Id, Slot};
+
+/// Marks an entry that holds no prefix.
+const FREE: u16 = u16::MAX;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Entry {
+    pub(crate) prefix: IpNet,
+    /// How many neighbours have been told of it. The slot stays until they are told that it is gone.
+    advertised: u16,
+    candidates: Candidates,
+    /// As last selected, which may be before the candidates last changed.
+    pub(crate) best: Option<Best>,
+    pub(crate) group: Option<Id<Group>>,
+}
+
+const _: () = assert!(size_of::<Entry>() == 44);
+
+#[derive(Clone, Copy, Debug)]
+enum Candidates {
+    One(Candidate),
+    /// None at all, or a place in `lists`, counted from one.
+    List(Option<NonZeroU32>),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Table {
+    entries: Vec<Entry>,
+    index: HashTable<Slot>,
+    hasher: FixedState,
+    free: Vec<Slot>,
+    lists: Vec<Vec<Candidate>>,
+    free_lists: Vec<NonZeroU32>,
+}
+
+fn hash(hasher: &FixedState, prefix: IpNet) -> u64 {
+    match prefix {
+        IpNet::V4(net) => hasher.hash_one((net.addr().to_bits(), net.prefix_len())),
+        IpNet::V6(net) => hasher.hash_one((net.addr().to_bits(), net.prefix_len())),
+    }
+}
+
+fn list_index(list: NonZeroU32) -> usize {
+    list.get() as usize - 1
+}
+
+impl Table {
+    pub(super) fn new(hasher: FixedState) -> Table {
+        Table {
+            entries: Vec::new(),
+            index: HashTable::new(),
+            hasher,
+            free: Vec::new(),
+            lists: Vec::new(),
+            free_lists: Vec::new(),
+        }
+    }
+
+    pub(crate) fn find(&self, prefix: IpNet) -> Option<Slot> {
+        self.index
+            .find(hash(&self.hasher, prefix), |&slot| {
+                self[slot].prefix == prefix
+            })
+            .copied()
+    }
+
+    pub(super) fn find_or_add(&mut self, prefix: IpNet) -> Slot {
+        if let Some(slot) = self.find(prefix) {
+            return slot;
+        }
+        let entry = Entry {
+            prefix,
+            advertised: 0,
+            candidates: Candidates::List(None),
+            best: None,
+            group: None,
+        };
+        let slot = if let Some(slot) = self.free.pop() {
+            self[slot] = entry;
+            slot
+        } else {
+            self.entries.push(entry);
+            Slot(self.entries.len() as u32 - 1)
+        };
+        let rehash = |slot: &Slot| hash(&self.hasher, self.entries[slot.0 as usize].prefix);
+        self.index.insert_unique(rehash(&slot), slot, rehash);
+        slot
+    }
+
+    /// Queues may still name a freed slot. That is harmless: they only ask for a fresh look at it.
+    pub(super) fn free_if_unused(&mut self, slot: Slot) {
+        let entry = &mut self.entries[slot.0 as usize];
+        if let Entry {
+            advertised: 0,
+            candidates: Candidates::List(None),
+            best: None,
+            ..
+        } = entry
+        {
+            entry.advertised = FREE;
+            if let Ok(found) = self
+                .index
+                .find_entry(hash(&self.hasher, entry.prefix), |&other| other == slot)
+            {
+                found.remove();
+            }
+            self.free.push(slot);
+        }
+    }
+
+    pub(crate) fn note_advertised(&mut self, slot: Slot) {
+        self[slot].advertised += 1;
+    }
+
+    pub(crate) fn note_withdrawn(&mut self, slot: Slot) {
+        self[slot].advertised -= 1;
+        self.free_if_unused(slot);
+    }
+
+    /// The entries that hold a prefix.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (Slot, &Entry)> {
+        (0..)
+            .map(Slot)
+            .zip(&self.entries)
+            .filter(|(_, entry)| entry.advertised != FREE)
+    }
+
+    pub(crate) fn candidates(&self, slot: Slot) -> &[Candidate] {
+        match &self[slot].candidates {
+            Candidates::One(only) => std::slice::from_ref(only),
+            Candidates::List(list) => list.map_or(&[], |list| &self.lists[list_index(list)]),
+        }
+    }
+
+    /// Returns the one that was there.
+    pub(super) fn replace(&mut self, slot: Slot, at: usize, new: Candidate) -> Candidate {
+        let old = self.candidates(slot)[at];
+        match self[slot].candidates {
+            Candidates::List(Some(list)) => self.lists[list_index(list)][at] = new,
+            _ => self[slot].candidates = Candidates::One(new),
+        }
+        old
+    }
+
+    pub(super) fn insert(&mut self, slot: Slot, at: usize, new: Candidate) {
+        match self[slot].candidates {
+            Candidates::List(None) => self[slot].candidates = Candidates::One(new),
+            Candidates::List(Some(list)) => self.lists[list_index(list)].insert(at, new),
+            Candidates::One(only) => {
+                let list = self.free_lists.pop().unwrap_or_else(|| {
+                    self.lists.push(Vec::new());
+                    NonZeroU32::MIN.saturating_add(self.lists.len() as u32 - 1)
+                });
+                self.lists[list_index(list)].extend(if at == 0 {
+                    [new, only]
+                } else {
+                    [only, new]
+                });
+                self[slot].candidates = Candidates::List(Some(list));
+            }
+        }
+    }
+
+    pub(super) fn remove(&mut self, slot: Slot, at: usize) -> Candidate {
+        let Candidates::List(Some(list)) = self[slot].candidates else {
+            let old = self.candidates(slot)[at];
+            self[slot].candidates = Candidates::List(None);
+            return old;
+        };
+        let candidates = &mut self.lists[list_index(list)];
+        let old = candidates.remove(at);
+        if let [only] = **candidates {
+            *candidates = Vec::new();
+            self.free_lists.push(list);
+            self[slot].candidates = Candidates::One(only);
+        }
+        old
+    }
+}
+
+impl Index<Slot> for Table {
+    type Output = Entry;
+
+    fn index(&self, slot: Slot) -> &Entry {
+        &self.entries[slot.0 as usize]
+    }
+}
+
+impl IndexMut<Slot> for Table {
+    fn index_mut(&mut self, slot: Slot) -> &mut Entry {
+        &mut self.entries[slot.0 as usize]
+    }
+}

@@ -1,0 +1,143 @@
+//! One TCP connection: its buffers and its timers.
+
+use std::time::Duration;
+
+use glbd_types::{Span, Time};
+use glbd_wire::{ErrorCode, encode_keepalive};
+
+use super::{Ending, Terms};
+use crate::speaker::Shared;
+use crate::{Action, Addresses, ConnectionId, State};
+
+/// How long a neighbour may read nothing of what waits for it (RFC 9687, 6).
+const SEND_HOLD_TIME: Duration = Duration::from_secs(480);
+
+#[derive(Clone, Debug)]
+pub(crate) enum Stage {
+    Connecting,
+    OpenSent(Addresses),
+    OpenConfirm(Box<Terms>),
+    Established,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Connection {
+    pub(crate) id: ConnectionId,
+    pub(super) outbound: bool,
+    pub(crate) stage: Stage,
+    /// The start of a message.
+    pub(super) inbox: Vec<u8>,
+    /// Messages that go ahead of any UPDATE that is yet to be made.
+    pub(super) outbox: Vec<u8>,
+    pub(super) outbox_messages: u64,
+    /// Zero for none.
+    hold_time: Duration,
+    last_heard: Time,
+    next_keepalive: Time,
+    /// Since when the caller has known that there is something to send, and has taken nothing.
+    pub(super) waiting_since: Option<Time>,
+}
+
+impl Connection {
+    pub(super) fn new(id: ConnectionId, outbound: bool) -> Connection {
+        Connection {
+            id,
+            outbound,
+            stage: Stage::Connecting,
+            inbox: Vec::new(),
+            outbox: Vec::new(),
+            outbox_messages: 0,
+            hold_time: Duration::ZERO,
+            last_heard: Time::ZERO,
+            next_keepalive: Time::MAX,
+            waiting_since: None,
+        }
+    }
+
+    pub(crate) fn state(&self) -> State {
+        match self.stage {
+            Stage::Connecting => State::Connect,
+            Stage::OpenSent(_) => State::OpenSent,
+            Stage::OpenConfirm(_) => State::OpenConfirm,
+            Stage::Established => State::Established,
+        }
+    }
+
+    pub(super) fn enter(&mut self, shared: &mut Shared, stage: Stage, hold_time: Duration) {
+        (self.stage, self.hold_time) = (stage, hold_time);
+        self.heard(shared.now);
+        shared.wake_at(self.deadline());
+    }
+
+    pub(super) fn heard(&mut self, now: Time) {
+        self.last_heard = now;
+    }
+
+    pub(crate) fn send(&mut self, shared: &mut Shared, message: impl FnOnce(&mut Vec<u8>)) {
+        message(&mut self.outbox);
+        self.outbox_messages += 1;
+        self.ask_to_send(shared);
+    }
+
+    pub(crate) fn ask_to_send(&mut self, shared: &mut Shared) {
+        if self.waiting_since.is_none() {
+            self.waiting_since = Some(shared.now);
+            shared.actions.push_back(Action::Send(self.id));
+        }
+    }
+
+    pub(super) fn send_keepalive(&mut self, shared: &mut Shared, interval: Option<Span>) {
+        self.send(shared, encode_keepalive);
+        self.schedule_keepalive(shared, interval);
+    }
+
+    fn schedule_keepalive(&mut self, shared: &mut Shared, interval: Option<Span>) {
+        if !self.hold_time.is_zero() {
+            let interval = interval
+                .map_or(Duration::MAX, Span::duration)
+                .min(self.hold_time / 3);
+            // RFC 4271, 4.4: at most one a second.
+            self.next_keepalive = shared.now + shared.jitter(interval).max(Duration::from_secs(1));
+            shared.wake_at(self.next_keepalive);
+        }
+    }
+
+    fn hold_deadline(&self) -> Time {
+        if self.hold_time.is_zero() {
+            Time::MAX
+        } else {
+            self.last_heard + self.hold_time
+        }
+    }
+
+    pub(crate) fn deadline(&self) -> Time {
+        self.hold_deadline().min(self.next_keepalive)
+    }
+
+    pub(crate) fn run_timers(
+        &mut self,
+        shared: &mut Shared,
+        keepalive: Option<Span>,
+    ) -> Result<(), Ending> {
+        if self.hold_deadline() <= shared.now {
+            return Err(match self.stage {
+                Stage::Connecting => Ending::Dropped("the attempt to connect timed out"),
+                _ => Ending::sent(ErrorCode::HOLD_TIMER_EXPIRED),
+            });
+        }
+        if self.next_keepalive > shared.now {
+            return Ok(());
+        }
+        if self
+            .waiting_since
+            .is_some_and(|since| shared.now - since >= SEND_HOLD_TIME.max(2 * self.hold_time))
+        {
+            return Err(Ending::sent(ErrorCode::SEND_HOLD_TIMER_EXPIRED));
+        }
+        if self.outbox.is_empty() {
+            self.send(shared, encode_keepalive);
+        }
+        self.schedule_keepalive(shared, keepalive);
+        Ok(())
+    }
+}

@@ -1,0 +1,324 @@
+//! A session that is up: routes in, and routes out.
+
+use std::time::Duration;
+
+use glbd_types::{Handover, Time};
+use glbd_wire::{
+    Capability, ErrorCode, Family, Fault, Handling, Notification, RouteRefresh, Update,
+    encode_end_of_rib,
+};
+
+use super::{Ending, Terms};
+use crate::export::Advertised;
+use crate::import::ImportRules;
+use crate::neighbor::Neighbor;
+use crate::rib::{Changed, Word};
+use crate::speaker::Shared;
+use crate::{ConnectionId, EventKind};
+
+/// A session that lasted this long starts the back-off afresh.
+const STABLE_TIME: Duration = Duration::from_secs(10);
+/// How long a neighbour that sent too many prefixes is kept out.
+const MAX_PREFIXES_PAUSE: Duration = Duration::from_secs(30);
+/// Enough prefixes to pack well, and few enough to take well under a millisecond.
+const MAX_BATCH: usize = 4096;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Session {
+    pub(crate) connection: ConnectionId,
+    pub(crate) import: ImportRules,
+    pub(crate) advertised: Advertised,
+    first_table: FirstTable,
+    /// For each family, whether the neighbour's End-of-RIB has yet to come.
+    awaiting: [bool; 2],
+}
+
+/// How far we are with sending the table that a session starts with.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum FirstTable {
+    Unselected,
+    Queued,
+    Sent,
+}
+
+impl Session {
+    pub(crate) fn has_end_of_rib(&self) -> bool {
+        self.awaiting == [false; 2]
+    }
+
+    pub(crate) fn is_quiet(&self) -> bool {
+        self.first_table == FirstTable::Sent && !self.advertised.has_pending()
+    }
+
+    fn has_updates(&self) -> bool {
+        self.first_table != FirstTable::Unselected && !self.is_quiet()
+    }
+}
+
+impl Neighbor {
+    pub(super) fn start_session(
+        &mut self,
+        shared: &mut Shared,
+        connection: ConnectionId,
+        terms: Box<Terms>,
+    ) {
+        let Terms {
+            open, addresses, ..
+        } = &*terms;
+        self.session = Some(Box::new(Session {
+            connection,
+            import: self.import_rules(&terms, shared),
+            advertised: Advertised::new(self.export_rules(&terms, shared)),
+            first_table: FirstTable::Unselected,
+            awaiting: Family::ALL.map(|family| terms.carries(family)),
+        }));
+        let neighbor = glbd_types::Neighbor {
+            router_id: open.router_id,
+            address: addresses.remote,
+            local_address: addresses.local,
+            link: addresses.link,
+        };
+        shared
+            .rib
+            .hand_over(Handover::NeighborUp(self.id, neighbor));
+        let message = format!("established with {} in AS {}", open.router_id, open.asn);
+        shared.log(EventKind::SessionUp, Some(&self.config.name), message);
+        self.counters.sessions_established += 1;
+        (self.since, self.retry_at) = (shared.now, Time::MAX);
+        self.await_fresh_routes(shared, &terms);
+        self.terms = Some(terms);
+        shared.exports_due = true;
+        shared.startup.recheck = true;
+    }
+
+    pub(super) fn end_session(&mut self, shared: &mut Shared, ending: &Ending) {
+        let Some(session) = self.session.take() else {
+            return;
+        };
+        session.advertised.forget(&mut shared.rib);
+        shared.rib.hand_over(Handover::NeighborDown(self.id));
+        shared.log(
+            EventKind::SessionDown,
+            Some(&self.config.name),
+            format!("down: {ending}"),
+        );
+        self.last_error = Some(ending.to_string());
+        if shared.now - self.since >= STABLE_TIME {
+            self.failures = 0;
+        }
+        self.since = shared.now;
+        self.keep_or_drop_routes(shared, ending);
+    }
+
+    pub(super) fn on_update(
+        &mut self,
+        shared: &mut Shared,
+        update: &Update<'_>,
+    ) -> Result<(), Ending> {
+        self.counters.updates_received += 1;
+        if let Some(worst) = update
+            .faults
+            .iter()
+            .min_by_key(|fault| fault.handling == Handling::Discard)
+        {
+            self.note_malformed(shared, worst);
+        }
+        let (Some(session), Some(terms)) = (&mut self.session, &self.terms) else {
+            return Ok(());
+        };
+        update
+            .withdrawn()
+            .for_each(|prefixes| self.received.withdraw(&mut shared.rib, prefixes));
+        for reach in update
+            .announced()
+            .filter(|reach| terms.carries(reach.prefixes.family()))
+        {
+            let shared = (&mut shared.rib, &shared.config);
+            self.received.announce(
+                shared,
+                &session.import,
+                reach,
+                (&update.attributes, update.nhc),
+                &mut self.counters.nhc,
+            );
+        }
+        if let Some(family) = update.end_of_rib
+            && std::mem::take(&mut session.awaiting[family as usize])
+        {
+            self.drop_stale(shared, |stale| stale == family);
+            shared.startup.recheck = true;
+        }
+        self.check_prefix_limit(shared)
+    }
+
+    fn note_malformed(&mut self, shared: &mut Shared, fault: &Fault) {
+        match fault.handling {
+            Handling::Discard => self.counters.malformed_attribute_discards += 1,
+            _ => self.counters.malformed_withdrawals += 1,
+        }
+        self.complain(shared, EventKind::MalformedUpdate, || {
+            format!("malformed UPDATE, {}: {fault}", fault.handling)
+        });
+    }
+
+    pub(crate) fn check_prefix_limit(&mut self, shared: &Shared) -> Result<(), Ending> {
+        let Some(limit) = self.config.settings.max_prefixes else {
+            return Ok(());
+        };
+        // Stale routes are about to be replaced, so they are counted only when it matters.
+        if self.received.count <= limit as usize
+            || self.received.count - self.received.stale.len() <= limit as usize
+        {
+            return Ok(());
+        }
+        self.refused_until = shared.now + MAX_PREFIXES_PAUSE;
+        Err(Ending::Sent(
+            Notification::new(ErrorCode::MAX_PREFIXES),
+            format!("it announced more than {limit}"),
+        ))
+    }
+
+    pub(super) fn on_route_refresh(&mut self, shared: &mut Shared, request: RouteRefresh) {
+        if request.subtype == 0 && request.family.is_some() {
+            self.advertise_again(shared, request.family);
+        }
+    }
+
+    pub(crate) fn advertise_again(&mut self, shared: &mut Shared, only: Option<Family>) {
+        if let Some(session) = &mut self.session {
+            session.advertised.queue_all(&shared.rib, only);
+            shared.exports_due = true;
+        }
+    }
+
+    /// Asks for the neighbour's routes again, if it can do that (RFC 2918).
+    pub(crate) fn request_refresh(&mut self, shared: &mut Shared) {
+        let (Some(session), Some(terms)) = (&self.session, &self.terms) else {
+            return;
+        };
+        let (id, families) = (session.connection, terms.families());
+        if terms.open.offers(&Capability::RouteRefresh)
+            && let Some(connection) = self.connection(id)
+        {
+            families.for_each(|family| {
+                connection.send(shared, |out| RouteRefresh::encode_request(family, out))
+            });
+        }
+    }
+
+    /// Follows a change to anything that the rules are made from.
+    pub(crate) fn update_rules(&mut self, shared: &mut Shared, reconsider_anyway: bool) {
+        let Some(terms) = &self.terms else {
+            return;
+        };
+        let (import, export) = (
+            self.import_rules(terms, shared),
+            self.export_rules(terms, shared),
+        );
+        if reconsider_anyway
+            || self
+                .session
+                .as_ref()
+                .is_none_or(|session| session.import != import)
+        {
+            self.received
+                .reconsider(&mut shared.rib, &shared.config, &import);
+        }
+        let Some(session) = &mut self.session else {
+            return;
+        };
+        session.import = import;
+        if session.advertised.rules != export {
+            session.advertised.rules = export;
+            self.advertise_again(shared, None);
+        }
+    }
+
+    /// Queues the routes that have changed, and the whole table if the session waits for it.
+    pub(crate) fn queue_exports(&mut self, shared: &mut Shared, changed: &[Vec<Word>; 4]) {
+        let Some(session) = &mut self.session else {
+            return;
+        };
+        if session.first_table != FirstTable::Unselected {
+            for change in Changed::ALL {
+                if session.advertised.rules.would_show(change) {
+                    session.advertised.queue(&changed[change as usize]);
+                }
+            }
+        } else if shared.rib.is_selected() && !shared.startup.is_deferring() {
+            session.advertised.queue_all(&shared.rib, None);
+            session.first_table = FirstTable::Queued;
+        }
+        let id = session.connection;
+        if session.has_updates()
+            && let Some(connection) = self.connection(id)
+        {
+            connection.ask_to_send(shared);
+        }
+    }
+
+    pub(crate) fn transmit(
+        &mut self,
+        shared: &mut Shared,
+        id: ConnectionId,
+        out: &mut Vec<u8>,
+        budget: usize,
+    ) -> bool {
+        let end = out.len().saturating_add(budget.max(1));
+        let Some(at) = self
+            .connections
+            .iter()
+            .position(|connection| connection.id == id)
+        else {
+            return false;
+        };
+        out.extend(std::mem::take(&mut self.connections[at].outbox));
+        self.counters.messages_sent += std::mem::take(&mut self.connections[at].outbox_messages);
+        let more = self.write_updates(shared, id, out, end);
+        self.connections[at].waiting_since = more.then_some(shared.now);
+        more
+    }
+
+    fn write_updates(
+        &mut self,
+        shared: &mut Shared,
+        id: ConnectionId,
+        out: &mut Vec<u8>,
+        end: usize,
+    ) -> bool {
+        let (Some(session), Some(terms)) = (
+            self.session
+                .as_mut()
+                .filter(|session| session.connection == id),
+            &self.terms,
+        ) else {
+            return false;
+        };
+        let (mut updates, mut too_large) = (0, None);
+        while session.has_updates() && out.len() < end {
+            let limit = (end - out.len()).div_ceil(32).min(MAX_BATCH);
+            let sent =
+                session
+                    .advertised
+                    .write_batch(&mut shared.rib, &mut shared.scratch, limit, out);
+            updates += sent.updates;
+            too_large = too_large.or(sent.too_large);
+            if session.first_table == FirstTable::Queued && !session.advertised.has_pending() {
+                session.first_table = FirstTable::Sent;
+                updates += terms
+                    .families()
+                    .map(|family| encode_end_of_rib(family, out))
+                    .count();
+            }
+        }
+        let more = session.has_updates();
+        self.counters.updates_sent += updates as u64;
+        self.counters.messages_sent += updates as u64;
+        if let Some(prefix) = too_large {
+            self.complain(shared, EventKind::RouteTooLarge, || {
+                format!("{prefix} is not sent: its attributes do not fit in a message")
+            });
+        }
+        more
+    }
+}

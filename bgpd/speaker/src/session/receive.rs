@@ -1,0 +1,114 @@
+//! From a connection's bytes to messages, and from each message to what its stage makes of it.
+
+use glbd_wire::{Codec, ErrorCode, Fault, Handling, Message, Notification};
+
+use super::{Ending, Stage};
+use crate::ConnectionId;
+use crate::neighbor::Neighbor;
+use crate::speaker::Shared;
+
+impl Neighbor {
+    pub(crate) fn receive(&mut self, shared: &mut Shared, id: ConnectionId, bytes: &[u8]) {
+        let Some(connection) = self.connection(id) else {
+            return;
+        };
+        let mut inbox = std::mem::take(&mut connection.inbox);
+        let outcome = if inbox.is_empty() {
+            self.read_messages(shared, id, bytes)
+                .inspect(|&used| inbox.extend_from_slice(&bytes[used..]))
+        } else {
+            inbox.extend_from_slice(bytes);
+            self.read_messages(shared, id, &inbox).inspect(|&used| {
+                if used > 0 {
+                    inbox = inbox[used..].to_vec();
+                }
+            })
+        };
+        match (outcome, self.connection(id)) {
+            (Ok(used), Some(connection)) => {
+                connection.inbox = inbox;
+                if used > 0 {
+                    connection.heard(shared.now);
+                }
+            }
+            (Ok(_), None) => {}
+            (Err(ending), _) => self.end(shared, id, &ending),
+        }
+    }
+
+    /// Returns how many bytes were whole messages.
+    fn read_messages(
+        &mut self,
+        shared: &mut Shared,
+        id: ConnectionId,
+        stream: &[u8],
+    ) -> Result<usize, Ending> {
+        let mut used = 0;
+        loop {
+            let codec = match (&self.session, &self.terms) {
+                (Some(session), Some(terms)) if session.connection == id => terms.codec,
+                _ => Codec::default(),
+            };
+            let len = codec
+                .message_len(&stream[used..])
+                .map_err(|fault| self.reset_for(fault))?;
+            let Some(bytes) = len.and_then(|len| stream.get(used..used + len)) else {
+                return Ok(used);
+            };
+            used += bytes.len();
+            self.counters.messages_received += 1;
+            match codec.decode(bytes) {
+                Ok(ref message) => self.on_message(shared, id, message)?,
+                Err(fault) => return Err(self.reset_for(fault)),
+            }
+        }
+    }
+
+    fn reset_for(&mut self, fault: Fault) -> Ending {
+        self.counters.malformed_resets += 1;
+        let why = fault.to_string();
+        match fault.handling {
+            Handling::Reset(notification) => Ending::Sent(notification, why),
+            _ => Ending::Sent(Notification::new(ErrorCode::MALFORMED_UPDATE), why),
+        }
+    }
+
+    fn on_message(
+        &mut self,
+        shared: &mut Shared,
+        id: ConnectionId,
+        message: &Message<'_>,
+    ) -> Result<(), Ending> {
+        let Some(connection) = self.connection(id) else {
+            return Ok(());
+        };
+        match (&connection.stage, message) {
+            (Stage::Established, Message::Update(update)) => self.on_update(shared, update)?,
+            (Stage::Established, Message::Keepalive) => {}
+            (Stage::Established, Message::RouteRefresh(request)) => {
+                self.on_route_refresh(shared, *request)
+            }
+            (&Stage::OpenSent(addresses), Message::Open(open)) => {
+                self.on_open(shared, id, addresses, open.clone())?
+            }
+            (Stage::OpenConfirm(_), Message::Keepalive) => self.on_first_keepalive(shared, id),
+            (_, Message::Notification(notification)) => {
+                return Err(Ending::Received(notification.clone()));
+            }
+            // RFC 6608.
+            (stage, _) => {
+                let code = match stage {
+                    Stage::Connecting => ErrorCode::UNEXPECTED_MESSAGE,
+                    Stage::OpenSent(_) => ErrorCode::UNEXPECTED_IN_OPEN_SENT,
+                    Stage::OpenConfirm(_) => ErrorCode::UNEXPECTED_IN_OPEN_CONFIRM,
+                    Stage::Established => ErrorCode::UNEXPECTED_IN_ESTABLISHED,
+                };
+                return Err(Ending::Sent(
+                    Notification::with_data(code, &[message.type_code()]),
+                    String::new(),
+                ));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,80 @@
+//! Keeping the routes of a neighbour that restarts (RFC 4724, 4.2).
+
+use std::time::Duration;
+
+use glbd_types::Time;
+use glbd_wire::Family;
+
+use super::{Ending, Terms};
+use crate::neighbor::Neighbor;
+use crate::speaker::Shared;
+use crate::{EventKind, GracefulRestartMode};
+
+impl Neighbor {
+    fn keeps(&self, shared: &Shared, family: Family) -> bool {
+        shared.config.graceful_restart.mode != GracefulRestartMode::Off
+            && self
+                .terms
+                .as_ref()
+                .is_some_and(|terms| terms.restart_flag(family).is_some())
+    }
+
+    pub(super) fn may_restart(&self, shared: &Shared) -> bool {
+        Family::ALL
+            .into_iter()
+            .any(|family| self.keeps(shared, family))
+    }
+
+    /// For when the session has just ended.
+    pub(super) fn keep_or_drop_routes(&mut self, shared: &mut Shared, ending: &Ending) {
+        let kept = Family::ALL.map(|family| ending.is_graceful() && self.keeps(shared, family));
+        // A route does not survive two restarts without being announced in between.
+        self.received
+            .remove_where(&mut shared.rib, |prefix, stale| {
+                stale || !kept[Family::of(prefix) as usize]
+            });
+        self.received.mark_stale();
+        self.stale_until = Time::MAX;
+        if self.received.count > 0
+            && let Some(restart) = self
+                .terms
+                .as_ref()
+                .and_then(|terms| terms.open.graceful_restart())
+        {
+            self.stale_until = shared.now + Duration::from_secs(restart.restart_time.into());
+            shared.wake_at(self.stale_until);
+            let message = format!(
+                "keeping {} routes for up to {} s while it restarts",
+                self.received.count, restart.restart_time
+            );
+            shared.log(EventKind::GracefulRestart, Some(&self.config.name), message);
+        }
+    }
+
+    /// For when a session has just started.
+    pub(super) fn await_fresh_routes(&mut self, shared: &mut Shared, terms: &Terms) {
+        self.drop_stale(shared, |family| terms.restart_flag(family) != Some(true));
+        if self.stale_until != Time::MAX {
+            self.stale_until = shared.now + shared.config.graceful_restart.stale_time.duration();
+            shared.wake_at(self.stale_until);
+        }
+    }
+
+    pub(crate) fn drop_stale(&mut self, shared: &mut Shared, of: impl Fn(Family) -> bool) {
+        if self.stale_until == Time::MAX {
+            return;
+        }
+        let before = self.received.count;
+        self.received
+            .remove_where(&mut shared.rib, |prefix, stale| {
+                stale && of(Family::of(prefix))
+            });
+        if self.received.count < before {
+            let message = format!("dropped {} stale routes", before - self.received.count);
+            shared.log(EventKind::GracefulRestart, Some(&self.config.name), message);
+        }
+        if self.received.stale.len() == 0 {
+            self.stale_until = Time::MAX;
+        }
+    }
+}

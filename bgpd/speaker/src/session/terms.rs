@@ -1,0 +1,257 @@
+//! Our OPEN, and what follows from the neighbour's.
+
+use std::net::{IpAddr, Ipv6Addr};
+use std::time::Duration;
+
+use glbd_wire::{
+    BgpId, Capability, Codec, ErrorCode, Family, GracefulRestart, NextHop, Notification, Open,
+};
+
+use super::Ending;
+use crate::export::ExportRules;
+use crate::import::ImportRules;
+use crate::neighbor::Neighbor;
+use crate::rib::Peer;
+use crate::speaker::Shared;
+use crate::{Addresses, BgpIdForm, Config, GracefulRestartMode, NeighborSettings};
+
+/// The release is left out, so that it changes no simulation's bytes.
+const SOFTWARE: &str = "glbd";
+
+/// What two routers agreed on.
+#[derive(Clone, Debug)]
+pub(crate) struct Terms {
+    /// The neighbour's.
+    pub(crate) open: Open,
+    pub(crate) addresses: Addresses,
+    pub(crate) codec: Codec,
+    pub(crate) hold_time: Duration,
+    families: [bool; 2],
+}
+
+/// Whether a router in `asn` can be this neighbour.
+pub(crate) fn allows_asn(settings: &NeighborSettings, config: &Config, asn: u32) -> bool {
+    settings
+        .asn
+        .map_or(asn != config.asn, |wanted| asn == wanted)
+}
+
+pub(crate) fn agreed_hold_time(settings: &NeighborSettings, open: &Open) -> Duration {
+    settings
+        .hold_time
+        .duration()
+        .min(Duration::from_secs(open.hold_time.into()))
+}
+
+impl Terms {
+    pub(super) fn agree(
+        open: Open,
+        addresses: Addresses,
+        settings: &NeighborSettings,
+        config: &Config,
+    ) -> Result<Terms, Ending> {
+        let refuse = |code, why| Err(Ending::Sent(Notification::new(code), why));
+        let external = open.asn != config.asn;
+        if !allows_asn(settings, config, open.asn) {
+            let wanted = settings
+                .asn
+                .map_or("an external one".to_owned(), |asn| asn.to_string());
+            return refuse(
+                ErrorCode::BAD_PEER_AS,
+                format!("its AS is {}, and we expect {wanted}", open.asn),
+            );
+        }
+        // RFC 6286, 2.2.
+        if !external && open.router_id == config.router_id {
+            return refuse(ErrorCode::BAD_BGP_ID, "it has our router ID".to_owned());
+        }
+        let families = Family::ALL
+            .map(|family| settings.families.contains(&family) && open.offers_family(family));
+        if families == [false; 2] {
+            // RFC 5492, 5.
+            let mut wanted = Vec::new();
+            settings
+                .families
+                .iter()
+                .for_each(|&family| Capability::Multiprotocol(family).encode(&mut wanted));
+            let notification = Notification::with_data(ErrorCode::UNSUPPORTED_CAPABILITY, &wanted);
+            return Err(Ending::Sent(
+                notification,
+                "we have no address family in common".to_owned(),
+            ));
+        }
+        let codec = Codec {
+            four_byte_as: open.offers_four_byte_as(),
+            extended_messages: open.offers(&Capability::ExtendedMessage),
+            external,
+        };
+        Ok(Terms {
+            hold_time: agreed_hold_time(settings, &open),
+            open,
+            addresses,
+            codec,
+            families,
+        })
+    }
+
+    pub(crate) fn carries(&self, family: Family) -> bool {
+        self.families[family as usize]
+    }
+
+    pub(crate) fn families(&self) -> impl Iterator<Item = Family> + use<> {
+        let families = self.families;
+        Family::ALL
+            .into_iter()
+            .filter(move |&family| families[family as usize])
+    }
+
+    /// If the neighbour asks us to keep this family's routes, whether it went on forwarding them.
+    pub(super) fn restart_flag(&self, family: Family) -> Option<bool> {
+        let families = &self
+            .open
+            .graceful_restart()
+            .filter(|_| self.carries(family))?
+            .families;
+        families
+            .iter()
+            .find(|entry| entry.0 == family)
+            .map(|entry| entry.1)
+    }
+
+    /// RFC 2545, 3, and RFC 8950.
+    fn own_next_hop(&self, family: Family, short: bool) -> Option<NextHop> {
+        let Addresses {
+            local,
+            link,
+            ipv4,
+            mut ipv6,
+            mut link_local,
+            ..
+        } = self.addresses;
+        match local {
+            IpAddr::V4(address) if family == Family::Ipv4 => return Some(NextHop::V4(address)),
+            IpAddr::V6(_)
+                if family == Family::Ipv4 && !self.open.offers(&Capability::ExtendedNextHop) =>
+            {
+                return ipv4.map(NextHop::V4);
+            }
+            IpAddr::V4(address)
+                if ipv6.is_none() && link_local.filter(|_| link.is_some()).is_none() =>
+            {
+                ipv6 = Some(address.to_ipv6_mapped());
+            }
+            IpAddr::V4(_) => {}
+            IpAddr::V6(address) if address.is_unicast_link_local() => link_local = Some(address),
+            IpAddr::V6(address) => ipv6 = Some(address),
+        }
+        let link_local: Option<Ipv6Addr> = link_local.filter(|_| link.is_some() || ipv6.is_none());
+        let first = ipv6.or(link_local)?;
+        Some(
+            link_local
+                .filter(|_| !short)
+                .map_or(NextHop::V6(first), |second| NextHop::V6Pair(first, second)),
+        )
+    }
+
+    fn is_glbd(&self) -> bool {
+        let ours = |capability: &Capability| matches!(capability, Capability::SoftwareVersion(name) if name.starts_with(SOFTWARE));
+        self.open.capabilities.iter().any(ours)
+    }
+}
+
+impl Neighbor {
+    pub(super) fn own_open(&self, shared: &Shared) -> Open {
+        let (config, settings) = (&shared.config, &self.config.settings);
+        let mut capabilities: Vec<_> = settings
+            .families
+            .iter()
+            .copied()
+            .map(Capability::Multiprotocol)
+            .collect();
+        capabilities.push(Capability::RouteRefresh);
+        capabilities.extend(
+            settings
+                .families
+                .contains(&Family::Ipv4)
+                .then_some(Capability::ExtendedNextHop),
+        );
+        capabilities.push(Capability::ExtendedMessage);
+        if config.graceful_restart.mode != GracefulRestartMode::Off {
+            let full = config.graceful_restart.mode == GracefulRestartMode::Full;
+            let met_before = self.counters.sessions_established > 0;
+            let forwarding = met_before || shared.startup.resumed;
+            capabilities.push(Capability::GracefulRestart(GracefulRestart {
+                restarting: shared.startup.is_deferring(),
+                restart_time: config.graceful_restart.restart_time.duration().as_secs() as u16,
+                families: settings
+                    .families
+                    .iter()
+                    .filter(|_| full)
+                    .map(|&family| (family, forwarding))
+                    .collect(),
+            }));
+        }
+        capabilities.push(Capability::FourByteAs(config.asn));
+        capabilities.extend(config.hostname.clone().map(Capability::Hostname));
+        capabilities.push(Capability::SoftwareVersion(SOFTWARE.to_owned()));
+        Open {
+            asn: config.asn,
+            hold_time: settings.hold_time.duration().as_secs() as u16,
+            router_id: config.router_id,
+            capabilities,
+        }
+    }
+
+    fn peer(&self, terms: &Terms) -> Peer {
+        Peer {
+            neighbor: self.id,
+            router_id: terms.open.router_id,
+            asn: terms.open.asn,
+            address: terms.addresses.remote,
+            link: terms.addresses.link,
+            internal: !terms.codec.external,
+            client: self.config.settings.route_reflector_client,
+            strict: self.config.settings.strict,
+        }
+    }
+
+    pub(crate) fn import_rules(&self, terms: &Terms, shared: &Shared) -> ImportRules {
+        ImportRules {
+            peer: self.peer(terms),
+            filter: shared.filters.get(&self.config.settings.import),
+            allow_own_as: self.config.settings.allow_own_as,
+            local_address: terms.addresses.local,
+        }
+    }
+
+    pub(crate) fn export_rules(&self, terms: &Terms, shared: &Shared) -> ExportRules {
+        let (config, settings) = (&shared.config, &self.config.settings);
+        let full_bgpid = match settings.bgpid {
+            // A router that does not know NHC may pass it on to FRR, which then drops the route.
+            BgpIdForm::Auto => settings.strict || terms.is_glbd(),
+            form => form == BgpIdForm::Full,
+        };
+        ExportRules {
+            to: self.peer(terms),
+            codec: terms.codec,
+            filter: shared.filters.get(&settings.export),
+            asn: config.asn,
+            own: BgpId {
+                router_id: config.router_id,
+                asn: full_bgpid.then_some(config.asn),
+            },
+            cluster: (!terms.codec.external).then(|| config.cluster_id()),
+            next_hops: Family::ALL.map(|family| {
+                terms
+                    .own_next_hop(family, settings.short_next_hop)
+                    .filter(|_| terms.carries(family))
+            }),
+            extended_next_hop: terms.open.offers(&Capability::ExtendedNextHop),
+            next_hop_self: settings.next_hop_self.unwrap_or(terms.codec.external),
+            advertise_peer_as: settings.advertise_peer_as,
+            nhc: settings.nhc,
+            link_bandwidth: settings.link_bandwidth,
+            draining: shared.draining,
+        }
+    }
+}

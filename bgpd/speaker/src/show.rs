@@ -1,0 +1,251 @@
+//! Making the views. They show routes as last selected.
+
+use glbd_types::{NeighborId, RouterId, Time};
+use glbd_wire::{Attributes, Capability, Community, Nnhn};
+use ipnet::IpNet;
+
+use crate::export::Route;
+use crate::neighbor::Neighbor;
+use crate::rib::{Best, Candidate, Slot};
+use crate::{Config, NeighborView, PathView, RouteView, Speaker, State, Summary};
+
+fn describe(attributes: &Attributes) -> PathView {
+    let others = attributes
+        .communities()
+        .filter(|community| !community.is_link_bandwidth());
+    PathView {
+        neighbor: None,
+        next_hop: None,
+        next_next_hops: Vec::new(),
+        best: false,
+        member: None,
+        accepted: true,
+        stale: false,
+        as_path: attributes.as_path().to_string(),
+        origin: attributes.origin().to_string(),
+        local_pref: attributes.local_pref(),
+        med: attributes.med(),
+        communities: others.map(String::from).collect(),
+        bandwidth_bps: attributes
+            .communities()
+            .filter_map(Community::bandwidth)
+            .min()
+            .map(|rate| rate.bits_per_second()),
+    }
+}
+
+fn hostname(capability: &Capability) -> Option<String> {
+    match capability {
+        Capability::Hostname(name) => Some(name.escape_debug().to_string()),
+        _ => None,
+    }
+}
+
+impl Speaker {
+    pub fn config(&self) -> &Config {
+        &self.shared.config
+    }
+
+    pub fn summary(&self) -> Summary {
+        let (shared, neighbors) = (&self.shared, self.neighbors.iter().flatten());
+        let sessions = neighbors
+            .clone()
+            .filter_map(|neighbor| neighbor.session.as_ref());
+        Summary {
+            asn: shared.config.asn,
+            router_id: shared.config.router_id,
+            neighbors: self.names.len(),
+            established: sessions.clone().count(),
+            routes: shared.rib.routes,
+            paths: self.own_routes.count
+                + neighbors
+                    .map(|neighbor| neighbor.received.count)
+                    .sum::<usize>(),
+            groups: shared.rib.groups.len(),
+            draining: shared.draining,
+            restarting: shared.startup.is_deferring(),
+            quiet: shared.rib.is_selected()
+                && !self.has_unqueued_exports()
+                && sessions.clone().all(|session| session.is_quiet()),
+        }
+    }
+
+    /// Ascending.
+    pub fn neighbor_ids(&self) -> impl Iterator<Item = NeighborId> {
+        self.neighbors.iter().flatten().map(|neighbor| neighbor.id)
+    }
+
+    pub fn neighbor_id(&self, name: &str) -> Option<NeighborId> {
+        self.names.get(name).copied()
+    }
+
+    pub fn state(&self, neighbor: NeighborId) -> Option<State> {
+        Some(self.get(neighbor)?.state(&self.shared))
+    }
+
+    pub fn neighbor(&self, now: Time, neighbor: NeighborId) -> Option<NeighborView> {
+        let neighbor = self.get(neighbor)?;
+        let Neighbor {
+            config,
+            session,
+            received,
+            ..
+        } = neighbor;
+        let last = neighbor.terms.as_deref();
+        let current = last.filter(|_| session.is_some());
+        let capabilities = current.iter().flat_map(|terms| &terms.open.capabilities);
+        let will_retry = neighbor.retry_at != Time::MAX
+            && !config.settings.passive
+            && config.settings.shutdown.is_none();
+        Some(NeighborView {
+            name: config.name.clone(),
+            state: neighbor.state(&self.shared),
+            since_s: (now - neighbor.since).as_secs(),
+            address: current
+                .map(|terms| terms.addresses.remote)
+                .or(config.address)
+                .or(last.map(|terms| terms.addresses.remote)),
+            local_address: current.map(|terms| terms.addresses.local),
+            asn: config.settings.asn.or(last.map(|terms| terms.open.asn)),
+            router_id: last.map(|terms| terms.open.router_id),
+            hostname: last.and_then(|terms| terms.open.capabilities.iter().find_map(hostname)),
+            hold_time_s: current.map(|terms| terms.hold_time.as_secs()),
+            families: current.iter().flat_map(|terms| terms.families()).collect(),
+            capabilities: capabilities.map(Capability::to_string).collect(),
+            end_of_rib: session
+                .as_ref()
+                .is_some_and(|session| session.has_end_of_rib()),
+            prefixes_received: received.count,
+            prefixes_accepted: received.accepted,
+            prefixes_advertised: session
+                .as_ref()
+                .map_or(0, |session| session.advertised.slots.len()),
+            prefixes_stale: received.stale.len(),
+            last_error: neighbor.last_error.clone(),
+            retry_in_ms: will_retry.then(|| (neighbor.retry_at - now).as_millis() as u64),
+            counters: neighbor.counters,
+        })
+    }
+
+    /// Every prefix that has a path, accepted or not, in order.
+    pub fn prefixes(&self) -> Vec<IpNet> {
+        let table = &self.shared.rib.table;
+        let held = table
+            .iter()
+            .filter(|&(slot, _)| !table.candidates(slot).is_empty());
+        let mut prefixes: Vec<_> = held.map(|(_, entry)| entry.prefix).collect();
+        prefixes.sort_unstable();
+        prefixes
+    }
+
+    /// The most specific route that covers `prefix`.
+    pub fn longest_match(&self, prefix: IpNet) -> Option<IpNet> {
+        let table = &self.shared.rib.table;
+        std::iter::successors(Some(prefix.trunc()), IpNet::supernet).find(|&outer| {
+            table
+                .find(outer)
+                .is_some_and(|slot| table[slot].best.is_some())
+        })
+    }
+
+    /// The accepted paths to exactly this prefix, if there are any.
+    pub fn route(&self, prefix: IpNet) -> Option<RouteView> {
+        let table = &self.shared.rib.table;
+        let slot = table.find(prefix)?;
+        let accepted = table
+            .candidates(slot)
+            .iter()
+            .filter(|path| path.accepted.is_some());
+        let mut paths: Vec<_> = accepted
+            .map(|&path| self.describe_path(slot, path, true))
+            .collect();
+        paths.sort_by_key(|path| (path.member.unwrap_or(usize::MAX), !path.best));
+        paths.sort_by_key(|path| path.neighbor.is_some());
+        (!paths.is_empty()).then(|| RouteView {
+            prefix,
+            group: table[slot].group.map(|group| group.index()),
+            paths,
+        })
+    }
+
+    /// A neighbour's path as it sent it.
+    pub fn received(&self, neighbor: NeighborId, prefix: IpNet) -> Option<PathView> {
+        let slot = self.shared.rib.table.find(prefix)?;
+        Some(self.describe_path(slot, self.shared.rib.path(slot, neighbor)?, false))
+    }
+
+    fn describe_path(&self, slot: Slot, path: Candidate, after_policy: bool) -> PathView {
+        let rib = &self.shared.rib;
+        let (entry, via) = (&rib.table[slot], &rib.paths.vias[path.via]);
+        let ranked = &rib.paths.attributes[path
+            .accepted
+            .filter(|_| after_policy)
+            .unwrap_or(path.received)];
+        let neighbor = self.get(via.peer.neighbor);
+        let members = entry
+            .group
+            .map_or(&[][..], |group| &rib.groups[group].members);
+        let described = describe(&ranked.attributes);
+        PathView {
+            neighbor: neighbor.map(|neighbor| neighbor.config.name.clone()),
+            next_hop: neighbor.map(|_| via.member.next_hop),
+            next_next_hops: via.member.next_next_hops.to_vec(),
+            best: entry.best.is_some()
+                && entry.best
+                    == path.accepted.map(|attributes| Best {
+                        via: path.via,
+                        attributes,
+                    }),
+            member: members
+                .binary_search_by_key(&via.peer.neighbor, |member| member.neighbor)
+                .ok(),
+            accepted: path.accepted.is_some(),
+            stale: neighbor.is_some_and(|neighbor| neighbor.received.stale.contains(slot)),
+            local_pref: if after_policy {
+                Some(ranked.local_pref)
+            } else {
+                described.local_pref
+            },
+            ..described
+        }
+    }
+
+    /// Our route as a neighbour gets it.
+    pub fn advertised(&self, neighbor: NeighborId, prefix: IpNet) -> Option<PathView> {
+        let (rib, neighbor) = (&self.shared.rib, self.get(neighbor)?);
+        let advertised = &neighbor.session.as_ref()?.advertised;
+        let entry = &rib.table[rib
+            .table
+            .find(prefix)
+            .filter(|&slot| advertised.slots.contains(slot))?];
+        let best = entry
+            .best
+            .filter(|&best| advertised.rules.permits(rib, best))?;
+        let matched = advertised
+            .rules
+            .filter
+            .evaluate(prefix, &rib.paths.attributes[best.attributes].attributes)?;
+        let mut buffer = Vec::new();
+        let outgoing = advertised.rules.rewrite(
+            rib,
+            Route {
+                best,
+                group: entry.group,
+            },
+            &matched,
+            &mut buffer,
+        )?;
+        let nnhn = outgoing
+            .nhc
+            .and_then(|nhc| Nnhn::decode(nhc.first(Nnhn::CODE)?));
+        let next_next_hops: Vec<RouterId> =
+            nnhn.map(|nnhn| nnhn.next_next_hops).unwrap_or_default();
+        Some(PathView {
+            neighbor: Some(neighbor.config.name.clone()),
+            next_hop: Some(outgoing.next_hop.address()),
+            next_next_hops,
+            best: true,
+            ..describe(&outgoing.attributes)
+        })
+    }
+}

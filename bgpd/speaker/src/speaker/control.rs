@@ -1,0 +1,172 @@
+//! The inputs that come from the operator and from the host's links.
+
+use std::collections::BTreeMap;
+
+use glbd_types::{LinkId, NeighborId, Time};
+use glbd_wire::{Attributes, ErrorCode, Notification, Origin};
+use ipnet::IpNet;
+
+use crate::config::check_neighbor_count;
+use crate::neighbor::Neighbor;
+use crate::session::Ending;
+use crate::{ConfigError, Link, NeighborConfig, Speaker};
+
+impl Speaker {
+    /// The id is the lowest that is free.
+    pub fn add_neighbor(
+        &mut self,
+        now: Time,
+        neighbor: NeighborConfig,
+    ) -> Result<NeighborId, ConfigError> {
+        check_neighbor_count(self.names.len() + 1)?;
+        neighbor.validate(
+            &self.shared.config,
+            &self.shared.filters,
+            self.names.contains_key(&neighbor.name),
+        )?;
+        self.set_time(now);
+        Ok(self.add_valid_neighbor(neighbor))
+    }
+
+    pub(crate) fn add_valid_neighbor(&mut self, config: NeighborConfig) -> NeighborId {
+        if self.names.len() == self.neighbors.len() {
+            self.neighbors.push(None);
+        }
+        let at = self
+            .neighbors
+            .iter()
+            .position(Option::is_none)
+            .unwrap_or_default();
+        let id = NeighborId(at as u32);
+        self.names.insert(config.name.clone(), id);
+        self.neighbors[at]
+            .insert(Neighbor::new(id, config, self.shared.now))
+            .connect(&mut self.shared);
+        id
+    }
+
+    pub fn remove_neighbor(&mut self, now: Time, neighbor: NeighborId) {
+        self.set_time(now);
+        if let Some(Some(found)) = self.neighbors.get_mut(neighbor.0 as usize) {
+            found.end_all(
+                &mut self.shared,
+                &Ending::sent(ErrorCode::PEER_DECONFIGURED),
+            );
+            self.forget(neighbor);
+        }
+    }
+
+    pub(super) fn forget(&mut self, id: NeighborId) {
+        if let Some(neighbor) = self.neighbors[id.0 as usize].take() {
+            self.names.remove(&neighbor.config.name);
+            self.shared.startup.recheck = true;
+        }
+    }
+
+    /// When a link goes down, its sessions end at once and their routes go, stale ones too. When
+    /// it comes up, its neighbours are tried at once.
+    pub fn set_link(&mut self, now: Time, link: LinkId, state: Link) {
+        self.set_time(now);
+        let was_up = self.shared.rib.link_is_up(Some(link));
+        self.shared.rib.set_link(link, Some(state));
+        if was_up == state.up {
+            return;
+        }
+        self.shared.startup.recheck = true;
+        self.with_each_neighbor(|neighbor, shared| {
+            match (neighbor.link() == Some(link), state.up) {
+                (true, true) => neighbor.connect_now(shared),
+                (true, false) => neighbor.end_all(shared, &Ending::Dropped("the link went down")),
+                (false, _) => {}
+            }
+        });
+    }
+
+    /// Takes the link down, and forgets it.
+    pub fn remove_link(&mut self, now: Time, link: LinkId) {
+        self.set_link(
+            now,
+            link,
+            Link {
+                up: false,
+                bandwidth: None,
+            },
+        );
+        self.shared.rib.set_link(link, None);
+    }
+
+    /// Replaces the connected routes that are redistributed. Their origin is "incomplete".
+    pub fn set_connected(&mut self, prefixes: &[IpNet]) {
+        self.connected = prefixes.iter().map(IpNet::trunc).collect();
+        self.originate();
+    }
+
+    pub(crate) fn originate(&mut self) {
+        let connected = self
+            .connected
+            .iter()
+            .map(|&prefix| (prefix, Origin::Incomplete));
+        let networks = self
+            .shared
+            .config
+            .networks
+            .iter()
+            .map(|&prefix| (prefix, Origin::Igp));
+        let wanted: BTreeMap<_, _> = connected.chain(networks).collect();
+        self.own_routes
+            .remove_where(&mut self.shared.rib, |prefix, _| {
+                !wanted.contains_key(&prefix)
+            });
+        for (prefix, origin) in wanted {
+            self.own_routes
+                .originate(&mut self.shared.rib, prefix, &Attributes::new(origin));
+        }
+    }
+
+    /// Asks neighbours to use any other path before ours (RFC 8326), or stops asking.
+    pub fn set_drain(&mut self, draining: bool) {
+        if std::mem::replace(&mut self.shared.draining, draining) != draining {
+            self.with_each_neighbor(|neighbor, shared| neighbor.update_rules(shared, false));
+        }
+    }
+
+    /// Cuts the wait before the next attempt to connect short.
+    pub fn connect_now(&mut self, now: Time, neighbor: NeighborId) {
+        self.set_time(now);
+        self.with_neighbor(neighbor, Neighbor::connect_now);
+    }
+
+    /// Ends the session with a message that may be empty, and lets it start again. This also lets
+    /// in a neighbour that is kept out for sending too many prefixes.
+    pub fn reset_neighbor(&mut self, now: Time, neighbor: NeighborId, message: &str) {
+        self.set_time(now);
+        let ending = Ending::Sent(
+            Notification::with_message(ErrorCode::ADMINISTRATIVE_RESET, message),
+            String::new(),
+        );
+        self.with_neighbor(neighbor, |neighbor, shared| {
+            (neighbor.failures, neighbor.refused_until) = (0, Time::ZERO);
+            neighbor.end_all(shared, &ending);
+        });
+    }
+
+    /// Asks for the neighbour's routes again, and sends ours again.
+    pub fn refresh_neighbor(&mut self, neighbor: NeighborId) {
+        self.with_neighbor(neighbor, |neighbor, shared| {
+            neighbor.request_refresh(shared);
+            neighbor.advertise_again(shared, None);
+        });
+    }
+
+    /// Ends every session for good. Neighbours drop our routes, so do not call this before a
+    /// graceful restart.
+    pub fn shutdown(&mut self, now: Time, message: &str) {
+        self.set_time(now);
+        self.shared.stopped = true;
+        let ending = Ending::Sent(
+            Notification::with_message(ErrorCode::ADMINISTRATIVE_SHUTDOWN, message),
+            String::new(),
+        );
+        self.with_each_neighbor(|neighbor, shared| neighbor.end_all(shared, &ending));
+    }
+}

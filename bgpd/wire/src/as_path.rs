@@ -1,0 +1,141 @@
+use std::fmt;
+
+/// Stands for an AS number that two bytes cannot hold (RFC 6793).
+pub const AS_TRANS: u32 = 23_456;
+pub(crate) const SET: u8 = 1;
+pub(crate) const SEQUENCE: u8 = 2;
+
+pub(crate) fn narrow_asn(asn: u32) -> u16 {
+    u16::try_from(asn).unwrap_or(AS_TRANS as u16)
+}
+
+/// A checked AS_PATH, with four bytes for each number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct AsPath<'a>(pub(crate) &'a [u8]);
+
+/// Each segment's type and numbers, up to the first that is cut short.
+#[inline]
+fn segments<const WIDTH: usize>(mut bytes: &[u8]) -> impl Iterator<Item = (u8, &[[u8; WIDTH]])> {
+    std::iter::from_fn(move || {
+        let (&[kind, count], rest) = bytes.split_first_chunk()?;
+        let numbers;
+        (numbers, bytes) = rest.split_at_checked(usize::from(count) * WIDTH)?;
+        Some((kind, numbers.as_chunks().0))
+    })
+}
+
+/// RFC 7606, 7.2. The error is the cause.
+#[inline]
+pub(crate) fn check<const WIDTH: usize>(bytes: &[u8]) -> Result<(), &'static str> {
+    let mut covered = 0;
+    for (kind, numbers) in segments::<WIDTH>(bytes) {
+        if kind != SET && kind != SEQUENCE {
+            return Err("a segment is neither a set nor a sequence");
+        }
+        if numbers.is_empty() {
+            return Err("a segment is empty");
+        }
+        if numbers.contains(&[0; WIDTH]) {
+            return Err("it holds AS 0");
+        }
+        covered += 2 + numbers.len() * WIDTH;
+    }
+    if covered == bytes.len() {
+        Ok(())
+    } else {
+        Err("a segment runs past the end")
+    }
+}
+
+/// Rebuilds the true path from what a two-byte speaker sent (RFC 6793, 4.2.3).
+pub(crate) fn widen(narrow: &[u8], as4_path: Option<AsPath<'_>>) -> Vec<u8> {
+    let narrow_len = length(segments::<2>(narrow));
+    let tail = as4_path
+        .filter(|path| path.length() <= narrow_len)
+        .unwrap_or(AsPath(&[]));
+    let mut wanted = narrow_len - tail.length();
+    let mut wide = Vec::new();
+    for (kind, numbers) in segments::<2>(narrow) {
+        if wanted == 0 {
+            break;
+        }
+        let taken = if kind == SET {
+            numbers.len()
+        } else {
+            numbers.len().min(wanted)
+        };
+        wanted -= if kind == SET { 1 } else { taken };
+        wide.extend([kind, taken as u8]);
+        wide.extend(
+            numbers[..taken]
+                .iter()
+                .flat_map(|&[high, low]| [0, 0, high, low]),
+        );
+    }
+    wide.extend_from_slice(tail.0);
+    wide
+}
+
+#[inline]
+fn length<'a, T: 'a>(segments: impl Iterator<Item = (u8, &'a [T])>) -> usize {
+    segments
+        .map(|(kind, numbers)| if kind == SET { 1 } else { numbers.len() })
+        .sum()
+}
+
+impl<'a> AsPath<'a> {
+    /// As route selection counts it: a set is one.
+    #[inline]
+    pub fn length(self) -> usize {
+        length(segments::<4>(self.0))
+    }
+
+    #[inline]
+    pub fn numbers(self) -> impl Iterator<Item = u32> + 'a {
+        segments::<4>(self.0)
+            .flat_map(|(_, numbers)| numbers.iter().copied().map(u32::from_be_bytes))
+    }
+
+    /// The AS that the route came from, unless the path is empty or starts with a set.
+    #[inline]
+    pub fn first(self) -> Option<u32> {
+        self.numbers().next().filter(|_| self.0[0] == SEQUENCE)
+    }
+
+    /// The path for a two-byte speaker.
+    pub(crate) fn narrow(self) -> Vec<u8> {
+        let mut narrow = Vec::new();
+        for (kind, numbers) in segments::<4>(self.0) {
+            narrow.extend([kind, numbers.len() as u8]);
+            narrow.extend(
+                numbers
+                    .iter()
+                    .flat_map(|&asn| narrow_asn(u32::from_be_bytes(asn)).to_be_bytes()),
+            );
+        }
+        narrow
+    }
+}
+
+impl fmt::Display for AsPath<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (at, (kind, numbers)) in segments::<4>(self.0).enumerate() {
+            let (open, between, close) = if kind == SET {
+                ("{", ",", "}")
+            } else {
+                ("", " ", "")
+            };
+            write!(f, "{}{open}", if at == 0 { "" } else { " " })?;
+            for (at, &asn) in numbers.iter().enumerate() {
+                write!(
+                    f,
+                    "{}{}",
+                    if at == 0 { "" } else { between },
+                    u32::from_be_bytes(asn)
+                )?;
+            }
+            f.write_str(close)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,356 @@
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::ops::Range;
+
+use glbd_types::RouterId;
+use smallvec::SmallVec;
+
+use crate::as_path::SEQUENCE;
+use crate::{AsPath, Community};
+
+pub(crate) const OPTIONAL: u8 = 0x80;
+pub(crate) const TRANSITIVE: u8 = 0x40;
+pub(crate) const PARTIAL: u8 = 0x20;
+pub(crate) const EXTENDED_LENGTH: u8 = 0x10;
+
+/// The type of a path attribute.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct AttributeCode(pub u8);
+
+macro_rules! attribute_codes {
+    ($($name:ident = $code:literal, $flags:expr;)*) => {
+        impl AttributeCode {
+            $(pub const $name: AttributeCode = AttributeCode($code);)*
+
+            pub fn name(self) -> Option<&'static str> {
+                match self {
+                    $(AttributeCode::$name => Some(stringify!($name)),)*
+                    _ => None,
+                }
+            }
+
+            /// The Optional and Transitive flags that it must have, if it is known.
+            #[inline]
+            pub fn flags(self) -> Option<u8> {
+                match self {
+                    $(AttributeCode::$name => Some($flags),)*
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+attribute_codes! {
+    ORIGIN = 1, TRANSITIVE;
+    AS_PATH = 2, TRANSITIVE;
+    NEXT_HOP = 3, TRANSITIVE;
+    MED = 4, OPTIONAL;
+    LOCAL_PREF = 5, TRANSITIVE;
+    ATOMIC_AGGREGATE = 6, TRANSITIVE;
+    AGGREGATOR = 7, OPTIONAL | TRANSITIVE;
+    COMMUNITIES = 8, OPTIONAL | TRANSITIVE;
+    ORIGINATOR_ID = 9, OPTIONAL;
+    CLUSTER_LIST = 10, OPTIONAL;
+    MP_REACH_NLRI = 14, OPTIONAL;
+    MP_UNREACH_NLRI = 15, OPTIONAL;
+    EXTENDED_COMMUNITIES = 16, OPTIONAL | TRANSITIVE;
+    AS4_PATH = 17, OPTIONAL | TRANSITIVE;
+    AS4_AGGREGATOR = 18, OPTIONAL | TRANSITIVE;
+    IPV6_EXTENDED_COMMUNITIES = 25, OPTIONAL | TRANSITIVE;
+    LARGE_COMMUNITIES = 32, OPTIONAL | TRANSITIVE;
+    NHC = 39, OPTIONAL | TRANSITIVE;
+}
+
+impl AttributeCode {
+    /// The length of one community, if this is an attribute of them.
+    #[inline]
+    pub(crate) fn community_len(self) -> Option<usize> {
+        match self {
+            AttributeCode::COMMUNITIES => Some(4),
+            AttributeCode::EXTENDED_COMMUNITIES => Some(8),
+            AttributeCode::LARGE_COMMUNITIES => Some(12),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for AttributeCode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.name() {
+            Some(name) => f.write_str(name),
+            None => write!(f, "attribute {}", self.0),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Origin {
+    Igp,
+    Egp,
+    Incomplete,
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(["igp", "egp", "incomplete"][*self as usize])
+    }
+}
+
+/// One attribute, unchecked.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct RawAttribute<'a> {
+    pub(crate) flags: u8,
+    pub(crate) code: AttributeCode,
+    pub(crate) value: &'a [u8],
+    /// With its header.
+    pub(crate) whole: &'a [u8],
+}
+
+impl<'a> RawAttribute<'a> {
+    /// Takes the first attribute off `bytes`, unless it is cut short.
+    #[inline]
+    pub(crate) fn take(bytes: &mut &'a [u8]) -> Option<RawAttribute<'a>> {
+        let (header_len, len) = match **bytes {
+            [flags, _, high, low, ..] if flags & EXTENDED_LENGTH != 0 => {
+                (4, u16::from_be_bytes([high, low]))
+            }
+            [flags, _, len, ..] if flags & EXTENDED_LENGTH == 0 => (3, u16::from(len)),
+            _ => return None,
+        };
+        let whole;
+        (whole, *bytes) = bytes.split_at_checked(header_len + usize::from(len))?;
+        Some(RawAttribute {
+            flags: whole[0],
+            code: AttributeCode(whole[1]),
+            value: &whole[header_len..],
+            whole,
+        })
+    }
+}
+
+/// The shortest header for a value of `len` bytes, and how much of the array it fills.
+#[inline]
+pub(crate) fn header(flags: u8, code: AttributeCode, len: u16) -> ([u8; 4], usize) {
+    let flags = flags & (OPTIONAL | TRANSITIVE | PARTIAL);
+    match len.to_be_bytes() {
+        [0, low] => ([flags, code.0, low, 0], 3),
+        [high, low] => ([flags | EXTENDED_LENGTH, code.0, high, low], 4),
+    }
+}
+
+/// A route's attributes, without its next hop and its NHC, which vary on their own.
+///
+/// They are kept as checked bytes in one canonical form: ascending by code, with four-byte AS
+/// numbers. So equal sets have equal bytes, and a usual set needs no allocation.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Attributes(SmallVec<[u8; 56]>);
+
+impl Clone for Attributes {
+    /// A plain copy, where `SmallVec` would clone byte by byte.
+    #[inline]
+    fn clone(&self) -> Attributes {
+        Attributes(SmallVec::from_slice(&self.0))
+    }
+}
+
+impl Hash for Attributes {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write(&self.0);
+    }
+}
+
+impl Attributes {
+    /// An origin and an empty AS path.
+    pub fn new(origin: Origin) -> Attributes {
+        let mut attributes = Attributes::default();
+        attributes.set(AttributeCode::ORIGIN, &[origin as u8]);
+        attributes.set(AttributeCode::AS_PATH, &[]);
+        attributes
+    }
+
+    #[inline]
+    pub(crate) fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+
+    /// Where the attribute is, or the empty range where it would go.
+    #[inline]
+    pub(crate) fn locate(&self, code: AttributeCode) -> (Range<usize>, Option<RawAttribute<'_>>) {
+        let mut rest = self.bytes();
+        let mut start = 0;
+        while let Some(raw) = RawAttribute::take(&mut rest).filter(|raw| raw.code <= code) {
+            if raw.code == code {
+                return (start..start + raw.whole.len(), Some(raw));
+            }
+            start += raw.whole.len();
+        }
+        (start..start, None)
+    }
+
+    /// The value of any attribute.
+    #[inline]
+    pub fn get(&self, code: AttributeCode) -> Option<&[u8]> {
+        self.locate(code).1.map(|raw| raw.value)
+    }
+
+    #[inline]
+    pub fn remove(&mut self, code: AttributeCode) {
+        let (range, _) = self.locate(code);
+        if !range.is_empty() {
+            self.0.drain(range);
+        }
+    }
+
+    /// Adds an attribute whose code is above all that are here.
+    #[inline]
+    pub(crate) fn push(&mut self, flags: u8, code: AttributeCode, value: &[u8]) {
+        let (header, header_len) = header(flags, code, value.len() as u16);
+        self.0.extend_from_slice(&header[..header_len]);
+        self.0.extend_from_slice(value);
+    }
+
+    /// A value too long for any message leaves the old one, which is then too long to send itself
+    /// or nearly so.
+    pub(crate) fn insert(&mut self, flags: u8, code: AttributeCode, value: &[u8]) {
+        if value.len() > usize::from(u16::MAX) {
+            return;
+        }
+        let (range, old) = self.locate(code);
+        let mut new = Attributes(SmallVec::from_slice(&self.0[..range.start]));
+        // RFC 4271, 5: a Partial flag is never cleared.
+        new.push(
+            flags | old.map_or(0, |old| old.flags & PARTIAL),
+            code,
+            value,
+        );
+        new.0.extend_from_slice(&self.0[range.end..]);
+        *self = new;
+    }
+
+    pub(crate) fn set(&mut self, code: AttributeCode, value: &[u8]) {
+        self.insert(code.flags().unwrap_or(OPTIONAL), code, value);
+    }
+
+    #[inline]
+    fn number(&self, code: AttributeCode) -> Option<u32> {
+        self.get(code)?.try_into().ok().map(u32::from_be_bytes)
+    }
+
+    #[inline]
+    pub fn origin(&self) -> Origin {
+        match self.get(AttributeCode::ORIGIN) {
+            Some([0]) => Origin::Igp,
+            Some([1]) => Origin::Egp,
+            _ => Origin::Incomplete,
+        }
+    }
+
+    #[inline]
+    pub fn as_path(&self) -> AsPath<'_> {
+        AsPath(self.get(AttributeCode::AS_PATH).unwrap_or_default())
+    }
+
+    /// RFC 4271, 5.1.2.
+    pub fn prepend(&mut self, asn: u32, times: u8) {
+        for _ in 0..times {
+            let (count, rest) = match self.as_path().0 {
+                [SEQUENCE, count @ ..=254, rest @ ..] => (count + 1, rest),
+                path => (1, path),
+            };
+            let [a, b, c, d] = asn.to_be_bytes();
+            let mut path = SmallVec::<[u8; 64]>::from_slice(&[SEQUENCE, count, a, b, c, d]);
+            path.extend_from_slice(rest);
+            self.set(AttributeCode::AS_PATH, &path);
+        }
+    }
+
+    #[inline]
+    pub fn med(&self) -> Option<u32> {
+        self.number(AttributeCode::MED)
+    }
+
+    pub fn set_med(&mut self, med: u32) {
+        self.set(AttributeCode::MED, &med.to_be_bytes());
+    }
+
+    #[inline]
+    pub fn local_pref(&self) -> Option<u32> {
+        self.number(AttributeCode::LOCAL_PREF)
+    }
+
+    pub fn set_local_pref(&mut self, preference: u32) {
+        self.set(AttributeCode::LOCAL_PREF, &preference.to_be_bytes());
+    }
+
+    pub fn originator_id(&self) -> Option<RouterId> {
+        self.number(AttributeCode::ORIGINATOR_ID).map(RouterId)
+    }
+
+    pub fn cluster_list(&self) -> impl ExactSizeIterator<Item = RouterId> {
+        let (ids, _) = self
+            .get(AttributeCode::CLUSTER_LIST)
+            .unwrap_or_default()
+            .as_chunks();
+        ids.iter().map(|&id| RouterId(u32::from_be_bytes(id)))
+    }
+
+    /// Marks a route that came from `source` as reflected by `cluster` (RFC 4456, 8).
+    pub fn reflect(&mut self, source: RouterId, cluster: RouterId) {
+        let originator = self.originator_id().unwrap_or(source);
+        self.set(AttributeCode::ORIGINATOR_ID, &originator.0.to_be_bytes());
+        let earlier = self.get(AttributeCode::CLUSTER_LIST).unwrap_or_default();
+        self.set(
+            AttributeCode::CLUSTER_LIST,
+            &[&cluster.0.to_be_bytes(), earlier].concat(),
+        );
+    }
+
+    /// Those of every kind.
+    #[inline]
+    pub fn communities(&self) -> impl Iterator<Item = Community> {
+        let mut rest = self.bytes();
+        std::iter::from_fn(move || RawAttribute::take(&mut rest))
+            .filter_map(|raw| Some(raw.value.chunks_exact(raw.code.community_len()?)))
+            .flatten()
+            .filter_map(Community::from_bytes)
+    }
+
+    pub fn has_community(&self, community: Community) -> bool {
+        let (code, bytes) = community.parts();
+        self.get(code)
+            .is_some_and(|all| all.chunks_exact(bytes.len()).any(|one| one == bytes))
+    }
+
+    pub fn add_community(&mut self, community: Community) {
+        if !self.has_community(community) {
+            let (code, bytes) = community.parts();
+            let mut all = SmallVec::<[u8; 64]>::from_slice(self.get(code).unwrap_or_default());
+            all.extend_from_slice(bytes);
+            self.set(code, &all);
+        }
+    }
+
+    pub fn retain_communities(&mut self, keep: impl Fn(Community) -> bool) {
+        if self.communities().all(&keep) {
+            return;
+        }
+        for code in [
+            AttributeCode::COMMUNITIES,
+            AttributeCode::EXTENDED_COMMUNITIES,
+            AttributeCode::LARGE_COMMUNITIES,
+        ] {
+            let (Some(all), Some(len)) = (self.get(code), code.community_len()) else {
+                continue;
+            };
+            let kept = all
+                .chunks_exact(len)
+                .filter(|one| Community::from_bytes(one).is_some_and(&keep));
+            match *kept.flatten().copied().collect::<SmallVec<[u8; 64]>>() {
+                [] => self.remove(code),
+                ref kept => self.set(code, kept),
+            }
+        }
+    }
+}

@@ -1,0 +1,335 @@
+use std::fmt;
+
+use glbd_types::RouterId;
+use nom::Parser;
+use nom::combinator::all_consuming;
+use nom::multi::{length_data, many0};
+use nom::number::complete::{be_u8, be_u16, be_u32};
+
+use crate::as_path::narrow_asn;
+use crate::message::{HEADER_LEN, OPEN, offset_in, write_message, write_sized};
+use crate::{ErrorCode, Family, Fault, Parsed};
+
+const VERSION: u8 = 4;
+const CAPABILITIES: u8 = 2;
+/// As both the length and the first type, says that lengths take two bytes (RFC 9072).
+const EXTENDED_PARAMETERS: u8 = 255;
+
+const MULTIPROTOCOL: u8 = 1;
+const ROUTE_REFRESH: u8 = 2;
+const EXTENDED_NEXT_HOP: u8 = 5;
+const EXTENDED_MESSAGE: u8 = 6;
+const GRACEFUL_RESTART: u8 = 64;
+const FOUR_BYTE_AS: u8 = 65;
+const HOSTNAME: u8 = 73;
+const SOFTWARE_VERSION: u8 = 75;
+
+const IPV4_OVER_IPV6: [u8; 6] = [0, 1, 0, 1, 0, 2];
+const RESTARTING: u16 = 0x8000;
+const RESTART_TIME: u16 = 0x0fff;
+const FORWARDING: u8 = 0x80;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Open {
+    /// From the four-byte capability, if there is one.
+    pub asn: u32,
+    /// In seconds.
+    pub hold_time: u16,
+    pub router_id: RouterId,
+    pub capabilities: Vec<Capability>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Capability {
+    Multiprotocol(Family),
+    RouteRefresh,
+    /// IPv4 unicast routes may have IPv6 next hops (RFC 8950).
+    ExtendedNextHop,
+    ExtendedMessage,
+    GracefulRestart(GracefulRestart),
+    FourByteAs(u32),
+    Hostname(String),
+    SoftwareVersion(String),
+    /// Any other, and a known one that is malformed or is about another family.
+    Other {
+        code: u8,
+        value: Vec<u8>,
+    },
+}
+
+/// RFC 4724, 3.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct GracefulRestart {
+    pub restarting: bool,
+    /// In seconds.
+    pub restart_time: u16,
+    /// The families whose routes should be kept, and whether each went on being forwarded.
+    pub families: Vec<(Family, bool)>,
+}
+
+fn malformed(offset: usize, cause: &'static str) -> Fault {
+    Fault::reset(
+        offset,
+        ErrorCode::MALFORMED_OPEN,
+        &[],
+        cause,
+        "RFC 4271, 6.2",
+    )
+}
+
+fn short_tlvs(input: &[u8]) -> Parsed<'_, Vec<(u8, &[u8])>> {
+    all_consuming(many0((be_u8, length_data(be_u8)))).parse_complete(input)
+}
+
+fn parameters(input: &[u8]) -> Parsed<'_, Vec<(u8, &[u8])>> {
+    match input {
+        [1..=255, EXTENDED_PARAMETERS, rest @ ..] => {
+            let long_tlvs = all_consuming(many0((be_u8, length_data(be_u16))));
+            all_consuming(length_data(be_u16).and_then(long_tlvs)).parse_complete(rest)
+        }
+        _ => all_consuming(length_data(be_u8).and_then(short_tlvs)).parse_complete(input),
+    }
+}
+
+impl Open {
+    pub(crate) fn decode(message: &[u8]) -> Result<Open, Fault> {
+        let fault = |offset, code, data, cause| {
+            Err(Fault::reset(offset, code, data, cause, "RFC 4271, 6.2"))
+        };
+        let fixed: Parsed<'_, _> = (be_u8, be_u16, be_u16, be_u32).parse(&message[HEADER_LEN..]);
+        let (rest, (version, short_asn, hold_time, id)) =
+            fixed.map_err(|_| malformed(19, "it is cut short"))?;
+        if version != VERSION {
+            return fault(
+                19,
+                ErrorCode::UNSUPPORTED_VERSION,
+                &[0, VERSION],
+                "the version is not 4",
+            );
+        }
+        if matches!(hold_time, 1 | 2) {
+            return fault(
+                22,
+                ErrorCode::UNACCEPTABLE_HOLD_TIME,
+                &[],
+                "the hold time is 1 or 2 seconds",
+            );
+        }
+        if id == 0 {
+            return fault(24, ErrorCode::BAD_BGP_ID, &[], "the BGP identifier is zero");
+        }
+
+        let mut open = Open {
+            asn: short_asn.into(),
+            hold_time,
+            router_id: RouterId(id),
+            capabilities: Vec::new(),
+        };
+        let (_, parameters) =
+            parameters(rest).map_err(|_| malformed(28, "the parameters' lengths do not add up"))?;
+        for (kind, parameter) in parameters {
+            let offset = offset_in(message, parameter);
+            if kind != CAPABILITIES {
+                return fault(
+                    offset,
+                    ErrorCode::UNSUPPORTED_PARAMETER,
+                    &[],
+                    "a parameter is not capabilities",
+                );
+            }
+            let (_, tlvs) = short_tlvs(parameter)
+                .map_err(|_| malformed(offset, "a capability runs past the end"))?;
+            for (code, value) in tlvs {
+                let capability = Capability::decode(code, value);
+                match capability {
+                    Some(Capability::FourByteAs(asn)) => open.asn = asn,
+                    // Without it, nobody could tell how to read the AS paths.
+                    None if code == FOUR_BYTE_AS => {
+                        return Err(malformed(
+                            offset_in(message, value),
+                            "the AS number is not four bytes",
+                        ));
+                    }
+                    _ => {}
+                }
+                open.capabilities
+                    .push(capability.unwrap_or_else(|| Capability::Other {
+                        code,
+                        value: value.to_vec(),
+                    }));
+            }
+        }
+        if open.asn == 0 {
+            return Err(Fault::reset(
+                20,
+                ErrorCode::BAD_PEER_AS,
+                &[],
+                "the AS is zero",
+                "RFC 7607, 2",
+            ));
+        }
+        Ok(open)
+    }
+
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        let mut capabilities = Vec::with_capacity(64);
+        self.capabilities
+            .iter()
+            .for_each(|capability| capability.encode(&mut capabilities));
+        write_message(out, OPEN, |out| {
+            out.push(VERSION);
+            out.extend(narrow_asn(self.asn).to_be_bytes());
+            out.extend(self.hold_time.to_be_bytes());
+            out.extend(self.router_id.0.to_be_bytes());
+            match u8::try_from(capabilities.len() + 2) {
+                Ok(2) => out.push(0),
+                Ok(len) => {
+                    out.extend([len, CAPABILITIES, len - 2]);
+                    out.extend(capabilities);
+                }
+                Err(_) => {
+                    out.extend([EXTENDED_PARAMETERS; 2]);
+                    write_sized(out, |out| {
+                        out.push(CAPABILITIES);
+                        write_sized(out, |out| out.extend(capabilities));
+                    });
+                }
+            }
+        });
+    }
+
+    pub fn offers(&self, capability: &Capability) -> bool {
+        self.capabilities.contains(capability)
+    }
+
+    /// A speaker that names no family means IPv4 (RFC 4760, 8).
+    pub fn offers_family(&self, family: Family) -> bool {
+        self.offers(&Capability::Multiprotocol(family))
+            || family == Family::Ipv4
+                && self
+                    .capabilities
+                    .iter()
+                    .all(|any| any.code() != MULTIPROTOCOL)
+    }
+
+    pub fn offers_four_byte_as(&self) -> bool {
+        self.offers(&Capability::FourByteAs(self.asn))
+    }
+
+    /// The last one counts (RFC 4724, 3).
+    pub fn graceful_restart(&self) -> Option<&GracefulRestart> {
+        self.capabilities
+            .iter()
+            .rev()
+            .find_map(|capability| match capability {
+                Capability::GracefulRestart(restart) => Some(restart),
+                _ => None,
+            })
+    }
+}
+
+fn text(value: &[u8]) -> Option<String> {
+    let parsed: Parsed<'_, _> = length_data(be_u8).parse(value);
+    Some(String::from_utf8_lossy(parsed.ok()?.1).into_owned())
+}
+
+fn write_text(out: &mut Vec<u8>, text: &str) {
+    let len = text.floor_char_boundary(64);
+    out.push(len as u8);
+    out.extend_from_slice(&text.as_bytes()[..len]);
+}
+
+impl Capability {
+    fn decode(code: u8, value: &[u8]) -> Option<Capability> {
+        let family = |high, low, safi| Family::from_codes(u16::from_be_bytes([high, low]), safi);
+        Some(match (code, value) {
+            (MULTIPROTOCOL, &[high, low, _, safi]) => {
+                Capability::Multiprotocol(family(high, low, safi)?)
+            }
+            (ROUTE_REFRESH, []) => Capability::RouteRefresh,
+            (EXTENDED_NEXT_HOP, _) if value.as_chunks().0.contains(&IPV4_OVER_IPV6) => {
+                Capability::ExtendedNextHop
+            }
+            (EXTENDED_MESSAGE, []) => Capability::ExtendedMessage,
+            (GRACEFUL_RESTART, [high, low, families @ ..]) if families.len() % 4 == 0 => {
+                let first = u16::from_be_bytes([*high, *low]);
+                let entry = |&[high, low, safi, flags]: &[u8; 4]| {
+                    Some((family(high, low, safi)?, flags & FORWARDING != 0))
+                };
+                Capability::GracefulRestart(GracefulRestart {
+                    restarting: first & RESTARTING != 0,
+                    restart_time: first & RESTART_TIME,
+                    families: families.as_chunks().0.iter().filter_map(entry).collect(),
+                })
+            }
+            (FOUR_BYTE_AS, _) => Capability::FourByteAs(u32::from_be_bytes(value.try_into().ok()?)),
+            (HOSTNAME, _) => Capability::Hostname(text(value)?),
+            (SOFTWARE_VERSION, _) => Capability::SoftwareVersion(text(value)?),
+            _ => return None,
+        })
+    }
+
+    fn code(&self) -> u8 {
+        match self {
+            Capability::Multiprotocol(_) => MULTIPROTOCOL,
+            Capability::RouteRefresh => ROUTE_REFRESH,
+            Capability::ExtendedNextHop => EXTENDED_NEXT_HOP,
+            Capability::ExtendedMessage => EXTENDED_MESSAGE,
+            Capability::GracefulRestart(_) => GRACEFUL_RESTART,
+            Capability::FourByteAs(_) => FOUR_BYTE_AS,
+            Capability::Hostname(_) => HOSTNAME,
+            Capability::SoftwareVersion(_) => SOFTWARE_VERSION,
+            Capability::Other { code, .. } => *code,
+        }
+    }
+
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        out.extend([self.code(), 0]);
+        let start = out.len();
+        match self {
+            Capability::Multiprotocol(family) => {
+                let [high, low, safi] = family.codes();
+                out.extend([high, low, 0, safi]);
+            }
+            Capability::RouteRefresh | Capability::ExtendedMessage => {}
+            Capability::ExtendedNextHop => out.extend(IPV4_OVER_IPV6),
+            Capability::GracefulRestart(restart) => {
+                let flags = if restart.restarting { RESTARTING } else { 0 };
+                out.extend((flags | restart.restart_time & RESTART_TIME).to_be_bytes());
+                for &(family, forwarding) in &restart.families {
+                    out.extend(family.codes());
+                    out.push(if forwarding { FORWARDING } else { 0 });
+                }
+            }
+            Capability::FourByteAs(asn) => out.extend(asn.to_be_bytes()),
+            Capability::Hostname(name) => {
+                write_text(out, name);
+                // The domain.
+                write_text(out, "");
+            }
+            Capability::SoftwareVersion(version) => write_text(out, version),
+            Capability::Other { value, .. } => out.extend(value.iter().take(255)),
+        }
+        out[start - 1] = (out.len() - start) as u8;
+    }
+}
+
+impl fmt::Display for Capability {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Capability::Multiprotocol(family) => write!(f, "{family}-unicast"),
+            Capability::RouteRefresh => f.write_str("route-refresh"),
+            Capability::ExtendedNextHop => f.write_str("extended-next-hop"),
+            Capability::ExtendedMessage => f.write_str("extended-message"),
+            Capability::GracefulRestart(restart) if restart.families.is_empty() => {
+                f.write_str("graceful-restart-helper")
+            }
+            Capability::GracefulRestart(_) => f.write_str("graceful-restart"),
+            Capability::FourByteAs(_) => f.write_str("four-byte-as"),
+            Capability::Hostname(_) => f.write_str("hostname"),
+            Capability::SoftwareVersion(version) => write!(f, "software {version:?}"),
+            Capability::Other { code, .. } => write!(f, "capability-{code}"),
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! Writing UPDATEs. Each is complete by itself, and has as many prefixes as fit.
+
+use std::iter::Peekable;
+
+use ipnet::IpNet;
+
+use super::two_byte;
+use crate::attributes::{EXTENDED_LENGTH, OPTIONAL, PARTIAL, TRANSITIVE, header};
+use crate::message::{HEADER_LEN, UPDATE, write_message, write_sized};
+use crate::prefix::{encoded_len, write_prefix};
+use crate::{AttributeCode, Attributes, Codec, Family, NextHop, Nhc};
+
+/// The header, and the lengths of the withdrawals and of the attributes.
+const EMPTY_LEN: usize = HEADER_LEN + 4;
+/// An attribute's header, an AFI and a SAFI.
+const MULTIPROTOCOL_LEN: usize = 7;
+const NEXT_HOP_LEN: usize = 7;
+
+/// What the prefixes of one or more UPDATEs share.
+#[derive(Clone, Copy, Debug)]
+pub struct Announcement<'a> {
+    pub family: Family,
+    pub next_hop: NextHop,
+    pub attributes: &'a Attributes,
+    pub nhc: Option<Nhc<'a>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the attributes leave no room for a prefix")]
+pub struct TooLarge;
+
+impl Announcement<'_> {
+    /// Appends UPDATEs for prefixes of its family, and says how many. On error it appends nothing.
+    pub fn encode(
+        &self,
+        codec: Codec,
+        prefixes: impl IntoIterator<Item = IpNet>,
+        out: &mut Vec<u8>,
+    ) -> Result<usize, TooLarge> {
+        let narrowed = (!codec.four_byte_as).then(|| two_byte::narrow(self.attributes));
+        let attributes = narrowed.as_ref().unwrap_or(self.attributes);
+        let classic = self.family == Family::Ipv4 && matches!(self.next_hop, NextHop::V4(_));
+        let nhc_len = self.nhc.map_or(0, |nhc| 4 + nhc.value().len());
+        let next_hop_len = if classic {
+            NEXT_HOP_LEN
+        } else {
+            MULTIPROTOCOL_LEN + 2 + self.next_hop.len()
+        };
+        let room = (codec
+            .max_len()
+            .checked_sub(EMPTY_LEN + attributes.bytes().len() + nhc_len + next_hop_len))
+        .filter(|&room| room > self.family.address_len())
+        .ok_or(TooLarge)?;
+
+        Ok(write_updates(out, prefixes, |out, prefixes| {
+            out.extend_from_slice(&[0, 0]);
+            write_sized(out, |out| {
+                // RFC 7606, 5.1: this attribute comes first.
+                if !classic {
+                    write_multiprotocol(out, AttributeCode::MP_REACH_NLRI, self.family, |out| {
+                        self.next_hop.write(out);
+                        out.push(0);
+                        write_prefixes(out, prefixes, room);
+                    });
+                }
+                self.write_attributes(out, attributes, classic);
+            });
+            if classic {
+                write_prefixes(out, prefixes, room);
+            }
+        }))
+    }
+
+    /// Puts the next hop and the NHC in their places among the others.
+    fn write_attributes(&self, out: &mut Vec<u8>, attributes: &Attributes, classic: bool) {
+        let bytes = attributes.bytes();
+        let next_hop_at = attributes.locate(AttributeCode::NEXT_HOP).0.start;
+        out.extend_from_slice(&bytes[..next_hop_at]);
+        if classic {
+            out.extend_from_slice(&[TRANSITIVE, AttributeCode::NEXT_HOP.0]);
+            self.next_hop.write(out);
+        }
+        let nhc_at = attributes.locate(AttributeCode::NHC).0.start;
+        out.extend_from_slice(&bytes[next_hop_at..nhc_at]);
+        if let Some(nhc) = self.nhc {
+            let flags = OPTIONAL | TRANSITIVE | if nhc.partial { PARTIAL } else { 0 };
+            let (header, header_len) = header(flags, AttributeCode::NHC, nhc.value().len() as u16);
+            out.extend_from_slice(&header[..header_len]);
+            out.extend_from_slice(nhc.value());
+        }
+        out.extend_from_slice(&bytes[nhc_at..]);
+    }
+}
+
+/// Appends UPDATEs that withdraw prefixes of one family, and says how many.
+pub fn encode_withdrawals(
+    codec: Codec,
+    family: Family,
+    prefixes: impl IntoIterator<Item = IpNet>,
+    out: &mut Vec<u8>,
+) -> usize {
+    let room = codec.max_len() - EMPTY_LEN - MULTIPROTOCOL_LEN;
+    write_updates(out, prefixes, |out, prefixes| {
+        write_withdrawal_body(out, family, |out| write_prefixes(out, prefixes, room));
+    })
+}
+
+pub fn encode_end_of_rib(family: Family, out: &mut Vec<u8>) {
+    write_message(out, UPDATE, |out| {
+        write_withdrawal_body(out, family, |_| {})
+    });
+}
+
+fn write_withdrawal_body(out: &mut Vec<u8>, family: Family, prefixes: impl FnOnce(&mut Vec<u8>)) {
+    if family == Family::Ipv4 {
+        write_sized(out, prefixes);
+        out.extend_from_slice(&[0, 0]);
+    } else {
+        out.extend_from_slice(&[0, 0]);
+        write_sized(out, |out| {
+            write_multiprotocol(out, AttributeCode::MP_UNREACH_NLRI, family, prefixes)
+        });
+    }
+}
+
+fn write_multiprotocol(
+    out: &mut Vec<u8>,
+    code: AttributeCode,
+    family: Family,
+    rest: impl FnOnce(&mut Vec<u8>),
+) {
+    out.extend_from_slice(&[OPTIONAL | EXTENDED_LENGTH, code.0]);
+    write_sized(out, |out| {
+        out.extend_from_slice(&family.codes());
+        rest(out);
+    });
+}
+
+/// Writes messages until `body` has taken every prefix.
+fn write_updates<P: IntoIterator<Item = IpNet>>(
+    out: &mut Vec<u8>,
+    prefixes: P,
+    body: impl Fn(&mut Vec<u8>, &mut Peekable<P::IntoIter>),
+) -> usize {
+    let mut prefixes = prefixes.into_iter().peekable();
+    let mut messages = 0;
+    while prefixes.peek().is_some() {
+        write_message(out, UPDATE, |out| body(out, &mut prefixes));
+        messages += 1;
+    }
+    messages
+}
+
+fn write_prefixes(
+    out: &mut Vec<u8>,
+    prefixes: &mut Peekable<impl Iterator<Item = IpNet>>,
+    room: usize,
+) {
+    let end = out.len() + room;
+    while let Some(prefix) = prefixes.next_if(|&prefix| out.len() + encoded_len(prefix) <= end) {
+        write_prefix(out, prefix);
+    }
+}
