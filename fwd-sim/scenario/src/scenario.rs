@@ -1,6 +1,7 @@
 //! A scenario once it has been read and checked.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use glbd_types::{Rate, Span};
 
@@ -8,7 +9,7 @@ use crate::settings::{
     BalancingSettings, BgpSettings, GlbSettings, RouterOptions, SwitchSettings, TransportSettings,
 };
 use crate::topology::{Link, LinkIndex, NodeIndex, Topology};
-use crate::traffic::Traffic;
+use crate::traffic::{Pattern, Traffic};
 
 /// A fabric, its traffic and its settings, with every name resolved and every value checked.
 #[derive(Clone, Debug)]
@@ -39,6 +40,7 @@ pub struct Scenario {
     pub warnings: Vec<String>,
     pub(crate) traffic: Vec<Traffic>,
     pub(crate) resolved: String,
+    pub(crate) files: Vec<PathBuf>,
 }
 
 impl Scenario {
@@ -58,6 +60,25 @@ impl Scenario {
             .filter(|&node| !self.topology[node].is_host())
             .collect();
         switches.into_iter().collect()
+    }
+
+    /// What the clock of the traffic files reads at time 0. They all agree.
+    pub(crate) fn trace_origin(&self) -> Span {
+        self.trace_origins().next().unwrap_or_default()
+    }
+
+    pub(crate) fn trace_origins(&self) -> impl Iterator<Item = Span> {
+        self.traffic
+            .iter()
+            .filter_map(|traffic| match &traffic.pattern {
+                Pattern::Trace(trace) => Some(trace.origin),
+                _ => None,
+            })
+    }
+
+    /// The files that the scenario names, by absolute paths.
+    pub fn files(&self) -> &[PathBuf] {
+        &self.files
     }
 
     /// Each link with the highest rate and the least delay that it ever has, and up if it ever is.

@@ -1,9 +1,11 @@
 //! A `[[traffic]]` entry once it has been checked, and before a seed expands it.
 
+use std::sync::Arc;
+
 use glbd_types::{Rate, Size, Span};
 use serde::{Deserialize, Serialize};
 
-use crate::import::Distribution;
+use crate::import::{Distribution, Trace};
 use crate::topology::NodeIndex;
 use crate::workload::Marking;
 
@@ -46,6 +48,7 @@ pub(crate) enum Pattern {
         stop: Span,
     },
     Collective(Collective),
+    Trace(Arc<Trace>),
 }
 
 #[derive(Clone, Debug)]

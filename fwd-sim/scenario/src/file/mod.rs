@@ -2,6 +2,7 @@
 
 mod builtin;
 mod changes;
+mod pattern;
 mod selector;
 mod topology;
 mod traffic;
@@ -95,7 +96,10 @@ impl Scenario {
 impl ScenarioFile {
     fn resolve(&mut self, folder: &Path, findings: &mut Findings) -> Result<Scenario, Finding> {
         self.check_times()?;
-        let mut topology = self.topology.resolve().map_err(|f| f.within("topology"))?;
+        let mut topology = self
+            .topology
+            .resolve(folder, findings)
+            .map_err(|f| f.within("topology"))?;
         changes::apply_links(&self.link, &mut topology)?;
         let mut scenario = Scenario {
             name: String::new(),
@@ -115,8 +119,9 @@ impl ScenarioFile {
             warnings: Vec::new(),
             traffic: Vec::new(),
             resolved: String::new(),
+            files: self.topology.path.iter().cloned().collect(),
         };
-        traffic::resolve(&mut self.traffic, &mut scenario, folder)?;
+        traffic::resolve(&mut self.traffic, &mut scenario, folder, findings)?;
         scenario.resolved = toml::to_string(self).map_err(|error| Finding::new("", error))?;
         Ok(scenario)
     }
@@ -182,8 +187,11 @@ fn opening_comment(text: &str) -> String {
         .join(" ")
 }
 
-/// Where a path in a scenario leads. It is absolute, so that the resolved scenario runs anywhere.
-fn locate(folder: &Path, path: &Path) -> PathBuf {
-    let path = folder.join(path);
-    std::path::absolute(&path).unwrap_or(path)
+/// Where a path in a scenario leads: from the scenario's folder, or else from the present one.
+/// It is absolute, so that the resolved scenario runs from anywhere.
+fn locate(folder: &Path, path: &Path) -> Result<PathBuf, Finding> {
+    let beside = folder.join(path);
+    let found = beside.canonicalize().or_else(|_| path.canonicalize());
+    found
+        .map_err(|error| Finding::new("path", format!("cannot open {}: {error}", beside.display())))
 }

@@ -1,10 +1,13 @@
 //! `[topology]`.
 
+use std::path::{Path, PathBuf};
+
 use glbd_types::{Rate, Span};
 use serde::{Deserialize, Serialize};
 
 use super::{allow_only, positive, required};
-use crate::findings::{Blame, Finding};
+use crate::findings::{Blame, Finding, Findings};
+use crate::import;
 use crate::limits;
 use crate::topology::Topology;
 use crate::topology::clos::{Clos, Tier};
@@ -13,6 +16,7 @@ use crate::topology::clos::{Clos, Tier};
 #[serde(deny_unknown_fields)]
 pub(super) struct TopologyTable {
     kind: Kind,
+    pub(super) path: Option<PathBuf>,
     leaves: Option<u32>,
     hosts: Option<u32>,
     stripes: Option<u32>,
@@ -38,6 +42,7 @@ pub(super) struct TopologyTable {
 enum Kind {
     Clos,
     Rail,
+    File,
 }
 
 /// `[[topology.tier]]`: one more tier, above the super-spines.
@@ -70,8 +75,13 @@ const DEFAULT_RATE: Rate = Rate::from_bits_per_second(100_000_000_000);
 
 impl TopologyTable {
     /// Writes the defaults that it uses into the table.
-    pub(super) fn resolve(&mut self) -> Result<Topology, Finding> {
+    pub(super) fn resolve(
+        &mut self,
+        folder: &Path,
+        findings: &mut Findings,
+    ) -> Result<Topology, Finding> {
         let (leaves, hosts, rails) = match self.kind {
+            Kind::File => return self.import(folder, findings),
             Kind::Clos => {
                 allow_only(self, "clos", &[&["leaves", "hosts"], UPPER_KEYS])?;
                 let leaves = positive(*required(&self.leaves, "leaves")?, "leaves")?;
@@ -105,6 +115,17 @@ impl TopologyTable {
         oversubscribe(&mut clos, 0, self.oversubscription).at("oversubscription")?;
         oversubscribe(&mut clos, 1, self.super_oversubscription).at("super_oversubscription")?;
         clos.build().at("")
+    }
+
+    fn import(&mut self, folder: &Path, findings: &mut Findings) -> Result<Topology, Finding> {
+        allow_only(self, "file", &[&["path"]])?;
+        let path = super::locate(folder, required(&self.path, "path")?)?;
+        let mut warnings = Vec::new();
+        let topology = import::topology(self.path.insert(path), &mut warnings);
+        warnings
+            .iter()
+            .for_each(|cause| findings.warn("topology.path", cause));
+        topology.map_err(Finding::Elsewhere)
     }
 
     fn tiers(&mut self, leaves: u32, rate: Rate, delay: Span) -> Result<Vec<Tier>, Finding> {

@@ -7,47 +7,48 @@ use serde::{Deserialize, Serialize};
 
 use super::selector::Selector;
 use super::{allow_only, positive, required};
-use crate::findings::{Blame, Finding};
-use crate::import::Distribution;
+use crate::findings::{Blame, Finding, Findings};
+use crate::import::StartUnit;
 use crate::limits::{self, ensure};
 use crate::scenario::Scenario;
 use crate::topology::{NodeIndex, Topology};
-use crate::traffic::{Algorithm, Collective, Operation, Pattern, Traffic};
+use crate::traffic::{Algorithm, Pattern, Traffic};
 use crate::workload::Marking;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct TrafficTable {
-    kind: Kind,
+    pub(super) kind: Kind,
     name: Option<String>,
     from: Option<Selector>,
     to: Option<Selector>,
     among: Option<Selector>,
-    rate: Option<Rate>,
-    size: Option<Size>,
-    flows: Option<u32>,
+    pub(super) rate: Option<Rate>,
+    pub(super) size: Option<Size>,
+    pub(super) flows: Option<u32>,
     start: Option<Span>,
-    stop: Option<Span>,
+    pub(super) stop: Option<Span>,
     after: Option<String>,
     iterations: Option<u32>,
     gap: Option<Span>,
     dscp: Option<u8>,
     priority: Option<u8>,
-    senders: Option<u32>,
-    algorithm: Option<Algorithm>,
+    pub(super) senders: Option<u32>,
+    pub(super) algorithm: Option<Algorithm>,
     root: Option<Selector>,
-    message: Option<Size>,
-    pipeline: Option<bool>,
-    outstanding: Option<u32>,
-    skew: Option<f64>,
-    load: Option<f64>,
-    distribution: Option<Vec<(Size, f64)>>,
-    path: Option<PathBuf>,
+    pub(super) message: Option<Size>,
+    pub(super) pipeline: Option<bool>,
+    pub(super) outstanding: Option<u32>,
+    pub(super) skew: Option<f64>,
+    pub(super) load: Option<f64>,
+    pub(super) distribution: Option<Vec<(Size, f64)>>,
+    pub(super) path: Option<PathBuf>,
+    pub(super) start_unit: Option<StartUnit>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-enum Kind {
+pub(super) enum Kind {
     Constant,
     Flow,
     Incast,
@@ -59,6 +60,7 @@ enum Kind {
     AllGather,
     ReduceScatter,
     Broadcast,
+    File,
 }
 
 impl Kind {
@@ -68,6 +70,11 @@ impl Kind {
         const JOB: &[&str] = &["size", "flows", "iterations", "gap", "after"];
         let (name, own, shared): (_, &[&str], &[&str]) = match self {
             Kind::Constant => ("constant", &["from", "to", "rate", "flows", "stop"], &[]),
+            Kind::File => (
+                "file",
+                &["path", "start_unit"],
+                &["iterations", "gap", "after"],
+            ),
             Kind::Flow => ("flow", &["from", "to"], JOB),
             Kind::Incast => ("incast", &["from", "to", "senders"], JOB),
             Kind::Permutation => ("permutation", &["among"], JOB),
@@ -104,6 +111,7 @@ pub(super) fn resolve(
     tables: &mut [TrafficTable],
     scenario: &mut Scenario,
     folder: &Path,
+    findings: &mut Findings,
 ) -> Result<(), Finding> {
     ensure(!tables.is_empty(), || {
         "a scenario needs some [[traffic]]".into()
@@ -113,22 +121,39 @@ pub(super) fn resolve(
     for (index, table) in tables.iter_mut().enumerate() {
         let key = format!("traffic.{index}");
         let traffic = table
-            .resolve(scenario, folder)
+            .resolve(scenario, folder, findings)
             .map_err(|finding| finding.within(&key))?;
         flows = flows.saturating_add(traffic.flow_count(&scenario.topology));
         limits::check("flows and messages", flows, limits::FLOWS).at(&key)?;
         scenario.traffic.push(traffic);
+        scenario.files.extend(table.path.clone());
     }
     crate::checks::check_traffic(scenario)
 }
 
 impl TrafficTable {
-    fn resolve(&mut self, scenario: &Scenario, folder: &Path) -> Result<Traffic, Finding> {
+    fn resolve(
+        &mut self,
+        scenario: &Scenario,
+        folder: &Path,
+        findings: &mut Findings,
+    ) -> Result<Traffic, Finding> {
         let (kind, keys) = self.kind.describe();
         allow_only(self, kind, &keys)?;
         self.check_ranges(scenario.duration)?;
-        self.path = self.path.as_ref().map(|path| super::locate(folder, path));
-        let (from, to) = self.ends(&scenario.topology)?;
+        self.path = self
+            .path
+            .as_ref()
+            .map(|path| super::locate(folder, path))
+            .transpose()?;
+        let ((from, to), pattern) = if self.kind == Kind::File {
+            let trace = self.trace(scenario, findings)?;
+            (trace.ends(), Pattern::Trace(trace))
+        } else {
+            let (from, to) = self.ends(&scenario.topology)?;
+            let pattern = self.pattern(scenario, &from, &to)?;
+            ((from, to), pattern)
+        };
         let earlier = |name: &str| scenario.traffic.iter().position(|other| other.name == name);
         let name = match &self.name {
             Some(name) if earlier(name).is_some() => {
@@ -154,7 +179,7 @@ impl TrafficTable {
         Ok(Traffic {
             name,
             kind,
-            pattern: self.pattern(scenario, &from, &to)?,
+            pattern,
             from,
             to,
             flows: positive(self.flows.unwrap_or(1), "flows")?,
@@ -229,120 +254,5 @@ impl TrafficTable {
             ranks.rotate_left(position);
         }
         Ok((ranks.clone(), ranks))
-    }
-
-    fn pattern(
-        &self,
-        scenario: &Scenario,
-        from: &[NodeIndex],
-        to: &[NodeIndex],
-    ) -> Result<Pattern, Finding> {
-        let size = || required(&self.size, "size").copied();
-        let end = || {
-            let cause = "this traffic never ends; give it a `stop`, or the scenario a `duration`";
-            [self.stop, scenario.duration]
-                .into_iter()
-                .flatten()
-                .min()
-                .ok_or(Finding::new("", cause))
-        };
-        Ok(match self.kind {
-            Kind::Constant => {
-                let rate = *required(&self.rate, "rate")?;
-                end()?;
-                Pattern::Constant {
-                    rate,
-                    stop: self.stop,
-                }
-            }
-            Kind::Flow | Kind::Incast => {
-                if let Some(senders) = self.senders {
-                    let most = from.len() - usize::from(to.iter().any(|node| from.contains(node)));
-                    let cause = || {
-                        format!(
-                            "`senders` must be from 1 to {most}, which is all that `from` offers"
-                        )
-                    };
-                    ensure((1..=most).contains(&(senders as usize)), cause).at("senders")?;
-                }
-                Pattern::Flows {
-                    size: size()?,
-                    senders: self.senders,
-                }
-            }
-            Kind::Permutation => Pattern::Permutation { size: size()? },
-            Kind::Poisson => {
-                let load = *required(&self.load, "load")?;
-                let cause =
-                    || "`load` is a part of each sender's rate, such as 0.6; at most 10".into();
-                ensure(load > 0.0 && load <= 10.0, cause).at("load")?;
-                Pattern::Poisson {
-                    load,
-                    sizes: self.sizes()?,
-                    stop: end()?,
-                }
-            }
-            _ => {
-                let least = from.len() as u64 * u64::from(self.flows.unwrap_or(1));
-                let cause = || {
-                    format!("`size` is one rank's whole buffer, and must divide into {least} parts")
-                };
-                ensure(size()?.bytes() >= least, cause).at("size")?;
-                Pattern::Collective(self.collective(size()?)?)
-            }
-        })
-    }
-
-    fn sizes(&self) -> Result<Distribution, Finding> {
-        match (self.size, &self.distribution, &self.path) {
-            (Some(size), None, None) => Ok(Distribution::fixed(size)),
-            (None, Some(points), None) => Distribution::new(points)
-                .map_err(|(point, cause)| Finding::new(format!("distribution.{point}"), cause)),
-            (None, None, Some(path)) => Distribution::read(path).map_err(Finding::Elsewhere),
-            _ => Err(Finding::new(
-                "",
-                "give the flows' sizes by one of `size`, `distribution` and `path`",
-            )),
-        }
-    }
-
-    fn collective(&self, size: Size) -> Result<Collective, Finding> {
-        let algorithm = self.algorithm.unwrap_or(Algorithm::Ring);
-        let all_to_all = |skew: f64| -> Result<Operation, Finding> {
-            ensure((0.0..=10.0).contains(&skew), || {
-                "`skew` must be from 0 to 10".into()
-            })
-            .at("skew")?;
-            let outstanding = positive(self.outstanding.unwrap_or(8), "outstanding")?;
-            Ok(Operation::AllToAll { skew, outstanding })
-        };
-        let operation = match self.kind {
-            Kind::AllToAll => all_to_all(0.0)?,
-            Kind::AllToAllv => all_to_all(self.skew.unwrap_or(1.0))?,
-            Kind::AllReduce => Operation::AllReduce(algorithm),
-            Kind::Broadcast => Operation::Broadcast(algorithm),
-            _ => Operation::RingPass,
-        };
-        let (usual_kib, is_usually_cut) = match operation {
-            Operation::AllToAll { .. } => (128, self.outstanding.is_some()),
-            Operation::AllReduce(Algorithm::Tree) | Operation::Broadcast(_) => (512, true),
-            Operation::AllReduce(Algorithm::Ring) | Operation::RingPass => (512, false),
-        };
-        let cause =
-            || "with pipeline = false a step is one message, so `message` has no effect".into();
-        ensure(
-            self.pipeline != Some(false) || self.message.is_none(),
-            cause,
-        )
-        .at("message")?;
-        let usual = self
-            .pipeline
-            .unwrap_or(is_usually_cut)
-            .then_some(Size::from_bytes(usual_kib << 10));
-        Ok(Collective {
-            operation,
-            size,
-            message: self.message.or(usual),
-        })
     }
 }

@@ -70,15 +70,10 @@ impl Distribution {
     /// Reads lines of `bytes cumulative`.
     pub(crate) fn read(path: &Path) -> Result<Distribution, Error> {
         let file = TextFile::read(path)?;
-        let lines: Vec<Line> = file.lines().skip_while(Line::is_heading).collect();
+        let lines: Vec<Line> = file.body(&[]).collect();
         let point = |line: &Line| {
-            if line.words.len() > 2 {
-                return Err(line.error(2, "expected two numbers, with a point for decimals: bytes and their cumulative share"));
-            }
-            let bytes: f64 = line.parse(0, "a size in bytes")?;
-            if bytes < 0.0 || !bytes.is_finite() {
-                return Err(line.error(0, "a size must be a number, 0 or more"));
-            }
+            line.end_at(2, "bytes cumulative")?;
+            let bytes = line.amount(0, "a size in bytes")?;
             Ok((
                 Size::from_bytes(bytes.round() as u64),
                 line.parse(1, "a cumulative share")?,

@@ -1,6 +1,7 @@
 //! The result format, the same for simulated and live runs.
 
 mod assessment;
+mod fct;
 mod link;
 mod run;
 mod summary;
@@ -8,6 +9,7 @@ mod summary;
 use serde::{Deserialize, Serialize};
 
 pub use assessment::*;
+pub use fct::FctStyle;
 pub use link::*;
 pub use run::*;
 pub use summary::*;

@@ -8,6 +8,8 @@ use super::{Link, LinkIndex, Node, NodeIndex, Topology, plan};
 use crate::limits;
 use crate::routing::Routes;
 
+const UNNUMBERED: u32 = u32::MAX;
+
 /// Why some nodes and links are not a fabric that can be run.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
@@ -23,9 +25,14 @@ pub struct TopologyBuilder {
 impl TopologyBuilder {
     /// Adds a host (tier 0), a leaf (tier 1), a spine (tier 2), or a switch higher up.
     pub fn node(&mut self, name: impl Into<String>, tier: u8) -> NodeIndex {
+        self.numbered_node(name.into(), tier, UNNUMBERED)
+    }
+
+    pub(crate) fn numbered_node(&mut self, name: String, tier: u8, number: u32) -> NodeIndex {
         self.nodes.push(Node {
-            name: name.into(),
+            name,
             tier,
+            number,
             ports: Vec::new(),
         });
         NodeIndex(self.nodes.len() as u32 - 1)
@@ -63,6 +70,12 @@ impl TopologyBuilder {
             .map_err(TopologyError)?;
         self.sort_nodes();
         self.number_ports();
+        let (switch_nodes, host_nodes) = self.nodes.split_at_mut(switches);
+        for (node, place) in host_nodes.iter_mut().chain(switch_nodes).zip(0..) {
+            if node.number == UNNUMBERED {
+                node.number = place;
+            }
+        }
         self.check().map_err(TopologyError)?;
 
         let mut by_name = HashMap::with_capacity(self.nodes.len());

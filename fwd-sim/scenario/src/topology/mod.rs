@@ -66,6 +66,9 @@ pub struct Node {
     pub name: String,
     /// 0 for a host, 1 for a leaf, 2 for a spine, and so on up.
     pub tier: u8,
+    /// What ns-3's files call it: its number in such a file, or else its place among the hosts
+    /// and then the switches, from 0.
+    pub(crate) number: u32,
     /// What each port sends on, in port order. A host has exactly one, to a switch.
     pub ports: Vec<Channel>,
 }

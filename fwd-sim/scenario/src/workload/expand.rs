@@ -46,6 +46,7 @@ impl Traffic {
             } => u64::from(*senders) * to,
             Pattern::Constant { .. } | Pattern::Flows { .. } => from * to,
             Pattern::Permutation { .. } => from,
+            Pattern::Trace(trace) => trace.flows.len() as u64,
             Pattern::Collective(collective) => collective.message_count(from, self.flows.into()),
             Pattern::Poisson { load, sizes, stop } => {
                 let span = (stop.as_nanos() - self.start.as_nanos()) as f64;
@@ -104,7 +105,7 @@ impl Traffic {
                     bus_factor,
                 });
             }
-            Pattern::Poisson { .. } => {}
+            Pattern::Poisson { .. } | Pattern::Trace(_) => {}
         }
 
         graph.begin_job(self.marking);
@@ -130,6 +131,7 @@ impl Traffic {
                         let gap = |sender| mean_gap_ns(topology, sender, *load, sizes);
                         self.add_arrivals(graph, gap, sizes, *stop, &mut random);
                     }
+                    Pattern::Trace(trace) => graph.add_trace(trace),
                     _ => {}
                 }
             }

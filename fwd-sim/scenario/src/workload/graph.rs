@@ -6,6 +6,7 @@ use std::ops::Range;
 use glbd_types::{Size, Span};
 
 use super::{Connection, Marking, Message, Milestone, Task, Workload};
+use crate::import::{Trace, USUAL_PORT};
 use crate::topology::NodeIndex;
 
 /// What a task waits for.
@@ -38,7 +39,12 @@ impl Graph {
         if earlier.is_empty() {
             self.start = delay;
         } else {
-            let ends = earlier.map(|task| (task, Milestone::Acknowledged));
+            // A trace may hold a barrier that nothing reaches, so only messages count.
+            let messages =
+                earlier.filter(|&task| self.workload.tasks[task as usize].message.is_some());
+            let ends: Vec<Signal> = messages
+                .map(|task| (task, Milestone::Acknowledged))
+                .collect();
             self.gate = Some(self.add(None, ends, delay));
         }
     }
@@ -56,7 +62,7 @@ impl Graph {
     ) -> u32 {
         let key = (from, to, self.lane);
         let known = self.connections.get(&key).copied();
-        let connection = known.unwrap_or_else(|| self.connect(from, to));
+        let connection = known.unwrap_or_else(|| self.connect(from, to, USUAL_PORT));
         self.connections.insert(key, connection);
         let size = Size::from_bytes(bytes);
         self.add(Some(Message { connection, size }), needs, Span::ZERO)
@@ -69,15 +75,49 @@ impl Graph {
         size: Size,
         delay: Span,
     ) -> u32 {
-        let connection = self.connect(from, to);
+        let connection = self.connect(from, to, USUAL_PORT);
         self.add(Some(Message { connection, size }), [], delay)
     }
 
-    fn connect(&mut self, from: NodeIndex, to: NodeIndex) -> u32 {
-        let marking = self.marking;
+    pub(super) fn add_trace(&mut self, trace: &Trace) {
+        let first = self.len();
+        for flow in &trace.flows {
+            let connection = self.connect(flow.from, flow.to, flow.port);
+            let message = Some(Message {
+                connection,
+                size: flow.size,
+            });
+            match flow.needs {
+                0 => drop(self.add(message, [], flow.start)),
+                needs => self.workload.tasks.push(Task {
+                    message,
+                    needs,
+                    delay: Span::ZERO,
+                }),
+            }
+        }
+        let barrier = |&needs: &u32| Task {
+            message: None,
+            needs,
+            delay: Span::ZERO,
+        };
         self.workload
-            .connections
-            .push(Connection { from, to, marking });
+            .tasks
+            .extend(trace.barriers.iter().map(barrier));
+        for &(source, milestone, target) in &trace.signals {
+            self.edges
+                .push(((first + source) * 2 + milestone as u32, first + target));
+        }
+    }
+
+    fn connect(&mut self, from: NodeIndex, to: NodeIndex, port: u16) -> u32 {
+        let marking = self.marking;
+        self.workload.connections.push(Connection {
+            from,
+            to,
+            marking,
+            port,
+        });
         self.workload.connections.len() as u32 - 1
     }
 

@@ -66,6 +66,8 @@ pub struct Connection {
     pub from: NodeIndex,
     pub to: NodeIndex,
     pub marking: Marking,
+    /// Only passed on, from ns-3's flows to its `fct` format.
+    pub(crate) port: u16,
 }
 
 /// One message, or a barrier. A barrier reaches both milestones as soon as it starts.

@@ -6,7 +6,7 @@ use microlp::{ComparisonOp, OptimizationDirection, Problem};
 use rand_core::{RngCore, SeedableRng};
 use rand_pcg::Pcg64;
 
-use crate::{example, parse};
+use crate::{assert_near, example, parse};
 
 fn optimum(scenario: &Scenario) -> Optimum {
     Optimum::new(scenario, &scenario.workload(1))
@@ -14,15 +14,6 @@ fn optimum(scenario: &Scenario) -> Optimum {
 
 fn load(name: &str, overrides: &[&str]) -> Option<f64> {
     optimum(&example(name, overrides)).max_link_load
-}
-
-#[track_caller]
-fn assert_near(found: Option<f64>, expected: f64, tolerance: f64) {
-    let found = found.unwrap();
-    assert!(
-        (found / expected - 1.0).abs() <= tolerance,
-        "{found} is not {expected}"
-    );
 }
 
 /// Slow and failed links, and demands that differ up to 400 times.

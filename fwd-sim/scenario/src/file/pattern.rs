@@ -1,0 +1,160 @@
+//! The keys of a `[[traffic]]` entry that belong to its kind.
+
+use std::sync::Arc;
+
+use glbd_types::{Size, Span};
+
+use super::traffic::{Kind, TrafficTable};
+use super::{positive, required};
+use crate::findings::{Blame, Finding, Findings};
+use crate::import::{self, Distribution, Trace};
+use crate::limits::ensure;
+use crate::scenario::Scenario;
+use crate::topology::NodeIndex;
+use crate::traffic::{Algorithm, Collective, Operation, Pattern};
+
+impl TrafficTable {
+    pub(super) fn trace(
+        &self,
+        scenario: &Scenario,
+        findings: &mut Findings,
+    ) -> Result<Arc<Trace>, Finding> {
+        let mut warnings = Vec::new();
+        let trace = import::trace(
+            required(&self.path, "path")?,
+            &scenario.topology,
+            self.start_unit,
+            &mut warnings,
+        );
+        let trace = trace.map_err(Finding::Elsewhere)?;
+        let origin = trace.origin;
+        let agrees = scenario.trace_origins().all(|other| other == origin);
+        ensure(agrees, || {
+            "a scenario's traffic files must all begin in the same second".into()
+        })
+        .at("path")?;
+        if origin > Span::ZERO {
+            warnings.push(format!(
+                "nothing is sent before {origin}, so that moment is the run's time 0"
+            ));
+        }
+        let key = format!("traffic.{}.path", scenario.traffic.len());
+        warnings.iter().for_each(|cause| findings.warn(&key, cause));
+        Ok(Arc::new(trace))
+    }
+
+    pub(super) fn pattern(
+        &self,
+        scenario: &Scenario,
+        from: &[NodeIndex],
+        to: &[NodeIndex],
+    ) -> Result<Pattern, Finding> {
+        let size = || required(&self.size, "size").copied();
+        let end = || {
+            let cause = "this traffic never ends; give it a `stop`, or the scenario a `duration`";
+            [self.stop, scenario.duration]
+                .into_iter()
+                .flatten()
+                .min()
+                .ok_or(Finding::new("", cause))
+        };
+        Ok(match self.kind {
+            Kind::Constant => {
+                let rate = *required(&self.rate, "rate")?;
+                end()?;
+                Pattern::Constant {
+                    rate,
+                    stop: self.stop,
+                }
+            }
+            Kind::Flow | Kind::Incast => {
+                if let Some(senders) = self.senders {
+                    let most = from.len() - usize::from(to.iter().any(|node| from.contains(node)));
+                    let cause = || {
+                        format!(
+                            "`senders` must be from 1 to {most}, which is all that `from` offers"
+                        )
+                    };
+                    ensure((1..=most).contains(&(senders as usize)), cause).at("senders")?;
+                }
+                Pattern::Flows {
+                    size: size()?,
+                    senders: self.senders,
+                }
+            }
+            Kind::Permutation => Pattern::Permutation { size: size()? },
+            Kind::Poisson => {
+                let load = *required(&self.load, "load")?;
+                let cause =
+                    || "`load` is a part of each sender's rate, such as 0.6; at most 10".into();
+                ensure(load > 0.0 && load <= 10.0, cause).at("load")?;
+                Pattern::Poisson {
+                    load,
+                    sizes: self.sizes()?,
+                    stop: end()?,
+                }
+            }
+            _ => {
+                let least = from.len() as u64 * u64::from(self.flows.unwrap_or(1));
+                let cause = || {
+                    format!("`size` is one rank's whole buffer, and must divide into {least} parts")
+                };
+                ensure(size()?.bytes() >= least, cause).at("size")?;
+                Pattern::Collective(self.collective(size()?)?)
+            }
+        })
+    }
+
+    fn sizes(&self) -> Result<Distribution, Finding> {
+        match (self.size, &self.distribution, &self.path) {
+            (Some(size), None, None) => Ok(Distribution::fixed(size)),
+            (None, Some(points), None) => Distribution::new(points)
+                .map_err(|(point, cause)| Finding::new(format!("distribution.{point}"), cause)),
+            (None, None, Some(path)) => Distribution::read(path).map_err(Finding::Elsewhere),
+            _ => Err(Finding::new(
+                "",
+                "give the flows' sizes by one of `size`, `distribution` and `path`",
+            )),
+        }
+    }
+
+    fn collective(&self, size: Size) -> Result<Collective, Finding> {
+        let algorithm = self.algorithm.unwrap_or(Algorithm::Ring);
+        let all_to_all = |skew: f64| -> Result<Operation, Finding> {
+            ensure((0.0..=10.0).contains(&skew), || {
+                "`skew` must be from 0 to 10".into()
+            })
+            .at("skew")?;
+            let outstanding = positive(self.outstanding.unwrap_or(8), "outstanding")?;
+            Ok(Operation::AllToAll { skew, outstanding })
+        };
+        let operation = match self.kind {
+            Kind::AllToAll => all_to_all(0.0)?,
+            Kind::AllToAllv => all_to_all(self.skew.unwrap_or(1.0))?,
+            Kind::AllReduce => Operation::AllReduce(algorithm),
+            Kind::Broadcast => Operation::Broadcast(algorithm),
+            _ => Operation::RingPass,
+        };
+        let (usual_kib, is_usually_cut) = match operation {
+            Operation::AllToAll { .. } => (128, self.outstanding.is_some()),
+            Operation::AllReduce(Algorithm::Tree) | Operation::Broadcast(_) => (512, true),
+            Operation::AllReduce(Algorithm::Ring) | Operation::RingPass => (512, false),
+        };
+        let cause =
+            || "with pipeline = false a step is one message, so `message` has no effect".into();
+        ensure(
+            self.pipeline != Some(false) || self.message.is_none(),
+            cause,
+        )
+        .at("message")?;
+        let usual = self
+            .pipeline
+            .unwrap_or(is_usually_cut)
+            .then_some(Size::from_bytes(usual_kib << 10));
+        Ok(Collective {
+            operation,
+            size,
+            message: self.message.or(usual),
+        })
+    }
+}

@@ -1,0 +1,68 @@
+//! Flows read from a file.
+
+use glbd_types::{Size, Span};
+
+use crate::topology::NodeIndex;
+use crate::workload::Milestone;
+
+/// ns-3's scripts take this port to mean an ordinary flow.
+pub(crate) const USUAL_PORT: u16 = 100;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Trace {
+    pub(crate) flows: Vec<TraceFlow>,
+    /// How many signals each barrier needs. As tasks, barriers are numbered on from the flows.
+    pub(crate) barriers: Vec<u32>,
+    /// When this task reaches this milestone, it signals that task.
+    pub(crate) signals: Vec<(u32, Milestone, u32)>,
+    /// What the file's clock reads at time 0.
+    pub(crate) origin: Span,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct TraceFlow {
+    pub(crate) from: NodeIndex,
+    pub(crate) to: NodeIndex,
+    pub(crate) size: Size,
+    pub(crate) start: Span,
+    /// The signals that start it, in place of a time.
+    pub(crate) needs: u32,
+    pub(crate) port: u16,
+}
+
+impl Trace {
+    /// The distinct senders and receivers.
+    pub(crate) fn ends(&self) -> (Vec<NodeIndex>, Vec<NodeIndex>) {
+        let distinct = |end: fn(&TraceFlow) -> NodeIndex| {
+            let nodes: std::collections::BTreeSet<_> = self.flows.iter().map(end).collect();
+            nodes.into_iter().collect()
+        };
+        (distinct(|flow| flow.from), distinct(|flow| flow.to))
+    }
+
+    /// The first flow that would wait for ever.
+    pub(super) fn stuck_flow(&self) -> Option<usize> {
+        let needs = self
+            .flows
+            .iter()
+            .map(|flow| flow.needs)
+            .chain(self.barriers.iter().copied());
+        let mut missing: Vec<u32> = needs.collect();
+        let mut successors = vec![Vec::new(); missing.len()];
+        for &(source, _, target) in &self.signals {
+            successors[source as usize].push(target as usize);
+        }
+        let mut ready: Vec<usize> = (0..missing.len())
+            .filter(|&task| missing[task] == 0)
+            .collect();
+        while let Some(task) = ready.pop() {
+            for &next in &successors[task] {
+                ready.extend((missing[next] == 1).then_some(next));
+                missing[next] = missing[next].saturating_sub(1);
+            }
+        }
+        missing[..self.flows.len()]
+            .iter()
+            .position(|&count| count > 0)
+    }
+}

@@ -1,0 +1,233 @@
+use std::collections::{BTreeMap, BTreeSet};
+
+use glbd_scenario::{Milestone, Optimum, Scenario, Workload};
+
+use crate::{assert_near, parse, with_traffic};
+
+/// Sender, receiver and bytes of each message, with hosts numbered from 1.
+fn messages(scenario: &Scenario, seed: u64) -> Vec<(usize, usize, u64)> {
+    let workload = scenario.workload(seed);
+    let number =
+        |node: glbd_scenario::NodeIndex| node.index() + 1 - scenario.topology.switch_count();
+    let all = workload
+        .tasks
+        .iter()
+        .filter_map(|task| task.message)
+        .map(|message| {
+            let connection = &workload.connections[message.connection as usize];
+            (
+                number(connection.from),
+                number(connection.to),
+                message.size.bytes(),
+            )
+        });
+    all.collect()
+}
+
+fn bytes_by(scenario: &Scenario, end: fn(&(usize, usize, u64)) -> usize) -> Vec<u64> {
+    let mut totals = BTreeMap::new();
+    for message in messages(scenario, 1) {
+        *totals.entry(end(&message)).or_insert(0) += message.2;
+    }
+    totals.into_values().collect()
+}
+
+/// Plays the graph, and gives for each node the ranks whose data has reached it.
+fn data_held(workload: &Workload) -> BTreeMap<u32, BTreeSet<u32>> {
+    let mut carried = vec![BTreeSet::new(); workload.tasks.len()];
+    let mut held: BTreeMap<u32, BTreeSet<u32>> = BTreeMap::new();
+    for (index, task) in workload.tasks.iter().enumerate() {
+        let connection = &workload.connections[task.message.unwrap().connection as usize];
+        carried[index].insert(connection.from.0);
+        let data = carried[index].clone();
+        for &next in workload.successors(index as u32, Milestone::Received) {
+            let onward = workload.tasks[next as usize].message.unwrap().connection;
+            assert_eq!(workload.connections[onward as usize].from, connection.to);
+            carried[next as usize].extend(&data);
+        }
+        held.entry(connection.to.0)
+            .or_insert([connection.to.0].into())
+            .extend(data);
+    }
+    held
+}
+
+#[test]
+fn collectives_move_the_bytes_that_their_busbw_assumes() {
+    for (kind, each) in [
+        ("all-to-all", 7),
+        ("all-gather", 7),
+        ("reduce-scatter", 7),
+        ("all-reduce", 14),
+    ] {
+        for extra in ["", ", flows = 4", ", message = '300kB'"] {
+            let scenario = with_traffic(&format!(
+                "kind = '{kind}', among = 'host1..8', size = '8MB'{extra}"
+            ));
+            assert_eq!(
+                bytes_by(&scenario, |m| m.0),
+                [each * 1_000_000; 8],
+                "{kind}{extra}"
+            );
+            assert_eq!(
+                bytes_by(&scenario, |m| m.1),
+                [each * 1_000_000; 8],
+                "{kind}{extra}"
+            );
+        }
+    }
+}
+
+#[test]
+fn dependencies_carry_every_ranks_data_to_every_rank() {
+    for keys in [
+        "'all-reduce'",
+        "'all-reduce', algorithm = 'tree'",
+        "'all-gather', pipeline = true",
+    ] {
+        let held = data_held(
+            &with_traffic(&format!(
+                "kind = {keys}, among = 'host1..11', size = '12MB'"
+            ))
+            .workload(1),
+        );
+        assert_eq!(
+            held.values().map(BTreeSet::len).collect::<Vec<_>>(),
+            [11; 11],
+            "{keys}"
+        );
+    }
+    for algorithm in ["ring", "tree"] {
+        let scenario = with_traffic(&format!(
+            "kind = 'broadcast', algorithm = '{algorithm}', among = 'host*', root = 'host5', size = '2MB'"
+        ));
+        let root = scenario.topology.find("host5").unwrap().0;
+        assert!(
+            data_held(&scenario.workload(1))
+                .values()
+                .all(|data| data.contains(&root))
+        );
+        assert_eq!(bytes_by(&scenario, |m| m.1), [2_000_000; 15]);
+    }
+}
+
+#[test]
+fn a_ring_takes_its_steps_one_after_another() {
+    let scenario = with_traffic(
+        "kind = 'all-reduce', among = 'leaf1:hosts', size = '1600KiB', iterations = 2, gap = '1ms'",
+    );
+    // 100 packets and one more store-and-forward, then 2 cables; the last step waits for its ACK.
+    let step = 101.0 * 4178.0 * 8.0 / 100e3 + 2.0;
+    let iteration = 6.0 * step + 2.0 + 2.0 * 82.0 * 8.0 / 100e3;
+    assert_near(
+        Optimum::new(&scenario, &scenario.workload(1)).completion_time_us,
+        2.0 * iteration + 1000.0,
+        1e-9,
+    );
+    assert_eq!(scenario.workload(1).connections.len(), 4);
+}
+
+#[test]
+fn a_job_can_follow_another() {
+    let flow = "kind = 'flow', from = 'host1', to = 'host2', size = '1MB'";
+    let time =
+        |scenario: Scenario| Optimum::new(&scenario, &scenario.workload(1)).completion_time_us;
+    let one = time(with_traffic(flow)).unwrap();
+    let two = with_traffic(&format!(
+        "{flow}, name = 'a'}}, {{{flow}, after = 'a', start = '5us'"
+    ));
+    assert_near(time(two), 2.0 * one + 5.0, 1e-9);
+}
+
+#[test]
+fn all_to_allv_is_uneven_by_its_skew() {
+    let scenario = with_traffic("kind = 'all-to-allv', among = 'host1..4', size = '25MB'");
+    let mut received = bytes_by(&scenario, |m| m.1);
+    received.sort();
+    // 25 MB in the proportions 1/4, 1/3, 1/2 and 1, from 3 others.
+    assert_eq!(received, [3, 4, 6, 12].map(|mb| mb * 3_000_000));
+}
+
+#[test]
+fn a_permutation_is_seeded_and_sends_nothing_to_itself() {
+    let scenario = with_traffic("kind = 'permutation', among = 'host*', size = 1");
+    for seed in 0..50 {
+        let flows = messages(&scenario, seed);
+        assert!(flows.iter().all(|(from, to, _)| from != to));
+        assert_eq!(
+            flows
+                .iter()
+                .map(|flow| flow.1)
+                .collect::<BTreeSet<_>>()
+                .len(),
+            16
+        );
+        assert_ne!(flows, messages(&scenario, seed + 1));
+    }
+    // Published results depend on these draws staying as they are.
+    let receivers: Vec<usize> = messages(&scenario, 1).iter().map(|flow| flow.1).collect();
+    assert_eq!(
+        receivers,
+        [7, 16, 13, 10, 11, 1, 12, 6, 15, 3, 4, 2, 14, 9, 8, 5]
+    );
+}
+
+#[test]
+fn an_incast_draws_its_senders() {
+    let scenario =
+        with_traffic("kind = 'incast', from = 'host*', to = 'host1', senders = 5, size = 1");
+    let senders: BTreeSet<usize> = messages(&scenario, 1).iter().map(|flow| flow.0).collect();
+    assert!(senders.len() == 5 && !senders.contains(&1));
+    assert_ne!(messages(&scenario, 1), messages(&scenario, 2));
+}
+
+#[test]
+fn poisson_arrivals_offer_their_load_with_their_sizes() {
+    let scenario = with_traffic(
+        "kind = 'poisson', among = 'host*', load = 0.5, stop = '20ms', distribution = [[0, 0], ['10kB', 80], ['200kB', 100]]",
+    );
+    let flows = messages(&scenario, 1);
+    let total: u64 = flows.iter().map(|flow| flow.2).sum();
+    assert_near(Some(total as f64), 16.0 * 0.5 * 12.5e9 * 0.02, 0.02);
+    assert_near(
+        Some(flows.iter().filter(|flow| flow.2 <= 10_000).count() as f64),
+        0.8 * flows.len() as f64,
+        0.01,
+    );
+    assert!(flows.iter().all(|(from, to, _)| from != to));
+
+    // A gap is under its mean 1 − 1/e of the time.
+    let starts: Vec<u64> = scenario
+        .workload(1)
+        .tasks
+        .iter()
+        .take(4_000)
+        .map(|task| task.delay.as_nanos())
+        .collect();
+    let short = starts
+        .windows(2)
+        .filter(|pair| pair[1] - pair[0] < 4_000)
+        .count();
+    assert_near(Some(short as f64 / 4_000.0), 0.632, 0.04);
+}
+
+#[test]
+fn selectors_keep_their_order_and_name_each_node_once() {
+    let scenario = with_traffic(
+        "kind = 'flow', from = ['host9..host10', 'leaf2:hosts', 'host9, host1?'], to = 'host16', size = 1",
+    );
+    let senders: Vec<usize> = messages(&scenario, 1).iter().map(|flow| flow.0).collect();
+    assert_eq!(senders, [9, 10, 5, 6, 7, 8, 11, 12, 13, 14, 15]);
+    let constant = parse(
+        glbd_scenario::Example::named("degraded-links")
+            .unwrap()
+            .text,
+    );
+    assert_eq!(
+        (
+            constant.workload(1).streams.len(),
+            constant.test_ports().len()
+        ),
+        (16 * 15, 16)
+    );
+}
