@@ -1,1 +1,46 @@
-//! The packet simulator: events, switches, NICs and transports.
+//! The packet simulator. Every switch in it runs the same BGP speaker and GLB half as `glbd`.
+//!
+//! ```
+//! use glbd_engine::{Fabric, Options};
+//! use glbd_scenario::{Scenario, Scheme};
+//!
+//! let scenario = Scenario::load("lone-flow", &[])?;
+//! let fabric = Fabric::converge(&scenario)?;
+//! let run = fabric.run(Scheme::Ecmp, 1, &scenario.workload(1), &Options::default())?;
+//! assert_eq!(run.completion_time_us, Some(176.21632));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! - `fabric`: [`Fabric`], the state at time 0, and `wiring`: the numbers of its ports
+//! - `simulation`: one run's event loop, its audit and its result
+//! - `calendar`, `event` and `packet`: time, and what happens in it
+//! - `network`: ports, queues and buffers
+//! - `routing`: the routers in the switches
+//! - `host`: NICs, flows and the workload's tasks
+//!
+//! Four choices are independent, each behind a small trait with one file for each option:
+//!
+//! - `balancing`: what picks a path (`PathChoice`), and how often (`Granularity`)
+//! - `flow_control`: how a link's receiver slows its sender (`FlowControl`)
+//! - `transport` and `congestion`: `Transport`, with its `CongestionControl`
+#![forbid(unsafe_code)]
+
+mod balancing;
+mod calendar;
+mod congestion;
+mod error;
+mod event;
+mod fabric;
+mod flow_control;
+mod host;
+mod network;
+mod packet;
+mod psn_set;
+mod random;
+mod routing;
+mod simulation;
+mod transport;
+mod wiring;
+
+pub use error::Error;
+pub use fabric::{Fabric, Options, Path};

@@ -20,6 +20,32 @@ pub struct LinkResult {
     /// The traffic offered after the warm-up ÷ what the link could carry in that time.
     pub load: f64,
     pub dropped_packets: u64,
+    /// The sending port's queues that saw any use, over the whole run. Live runs have none.
+    pub queues: Vec<QueueResult>,
+}
+
+/// The counters of one queue of one port.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct QueueResult {
+    /// From 0 to 7.
+    pub queue: u8,
+    pub sent_packets: u64,
+    pub sent_bytes: u64,
+    pub dropped_packets: u64,
+    pub dropped_bytes: u64,
+    pub ecn_marked_packets: u64,
+    pub peak_bytes: u64,
+    /// To the far end, about what it sends here. Resumes count too.
+    pub pause_frames_sent: u64,
+    pub pause_frames_received: u64,
+    /// For how long a pause, or a lack of credits, stopped the queue.
+    pub paused_us: f64,
+    /// How often that began.
+    pub pause_transitions: u64,
+    pub watchdog_discards: u64,
+    pub watchdog_recoveries: u64,
 }
 
 impl LinkResult {

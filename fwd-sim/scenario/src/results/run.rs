@@ -1,5 +1,7 @@
 //! What one scheme did with one seed.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Assessment, LinkResult};
@@ -16,6 +18,9 @@ pub struct Run {
     pub max_link_load: f64,
     pub dropped_packets: u64,
     pub dropped_after_warmup: u64,
+    /// `dropped_packets` by cause, in a simulated run.
+    #[serde(default)]
+    pub drops: BTreeMap<DropCause, u64>,
     /// Links crossed by data packets.
     pub packet_hops: u64,
     /// When the last sender got its last ACK; `None` with no flows, or with some unfinished.
@@ -24,7 +29,11 @@ pub struct Run {
     pub deadlock: Option<Deadlock>,
     pub ecn_marked_packets: u64,
     pub pause_frames: u64,
+    /// The most packets of its own flow that overtook any one packet.
     pub max_out_of_order: u64,
+    /// Data that was sent more than once, on the wire.
+    #[serde(default)]
+    pub resent_bytes: u64,
     /// How many times slower than the scenario's rates a live run was.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub scale: Option<f64>,
@@ -52,6 +61,7 @@ impl Run {
             max_link_load: fabric.map(|link| link.load).fold(0.0, f64::max),
             dropped_packets: links.iter().map(|link| link.dropped_packets).sum(),
             dropped_after_warmup: 0,
+            drops: BTreeMap::new(),
             packet_hops: 0,
             completion_time_us: None,
             unfinished_flows: 0,
@@ -59,6 +69,7 @@ impl Run {
             ecn_marked_packets: 0,
             pause_frames: 0,
             max_out_of_order: 0,
+            resent_bytes: 0,
             scale: None,
             assessment: Assessment::default(),
             notes: Vec::new(),
@@ -67,6 +78,25 @@ impl Run {
             series: Vec::new(),
         }
     }
+}
+
+/// Why a packet was dropped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum DropCause {
+    /// A lossy queue was at its limit.
+    QueueFull,
+    Wred,
+    /// A lossless packet came after its port's headroom had filled.
+    HeadroomFull,
+    Watchdog,
+    LinkDown,
+    LinkLoss,
+    NoRoute,
+    /// It went round a loop.
+    HopLimit,
+    StuckNic,
 }
 
 /// Why a run could go no further.

@@ -3,14 +3,111 @@
 use std::fmt;
 use std::str::FromStr;
 
+use glbd_types::Span;
 use serde::{Deserialize, Serialize};
 
+use super::check_interval;
+use crate::findings::Findings;
+use crate::limits;
+
 /// `[balancing]`.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct BalancingSettings {
     pub granularity: Granularity,
+    /// A flow that has been idle for longer may take a new path.
+    pub flowlet_gap: Span,
+    /// Entries in each switch's table. Flows that hash to one entry count as one flow.
+    pub flowlet_table: u32,
+    pub dlb: DlbSettings,
+}
+
+impl Default for BalancingSettings {
+    fn default() -> BalancingSettings {
+        BalancingSettings {
+            granularity: Granularity::default(),
+            flowlet_gap: Span::from_micros(256),
+            flowlet_table: 32_768,
+            dlb: DlbSettings::default(),
+        }
+    }
+}
+
+impl BalancingSettings {
+    pub(super) fn check(&self, findings: &mut Findings) {
+        let dlb = &self.dlb;
+        let mut require =
+            |key: &str, outcome| findings.require(&format!("balancing.{key}"), outcome);
+        let ensure = |valid, cause: &str| limits::ensure(valid, || cause.to_owned());
+        require("flowlet_gap", limits::check_time(self.flowlet_gap));
+        require(
+            "flowlet_table",
+            ensure(self.flowlet_table > 0, "it needs at least one entry"),
+        );
+        require("dlb.interval", check_interval(dlb.interval));
+        require("dlb.full_queue", check_interval(dlb.full_queue));
+        require(
+            "dlb.bands",
+            ensure(dlb.bands >= 2, "there must be at least two bands"),
+        );
+        require(
+            "dlb.smoothing",
+            ensure(
+                dlb.smoothing > 0.0 && dlb.smoothing <= 1.0,
+                "it must be above 0, and at most 1",
+            ),
+        );
+        require(
+            "dlb.queue_weight",
+            ensure(
+                (0.0..=1.0).contains(&dlb.queue_weight),
+                "it must be from 0 to 1",
+            ),
+        );
+        require(
+            "dlb.move_probability",
+            limits::check_chance(dlb.move_probability),
+        );
+        require(
+            "dlb.move_margin",
+            ensure(dlb.move_margin > 0, "it must be at least one band"),
+        );
+    }
+}
+
+/// `[balancing.dlb]`.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct DlbSettings {
+    /// Between samples.
+    pub interval: Span,
+    pub bands: u8,
+    /// The weight of each new sample.
+    pub smoothing: f64,
+    /// The part of a port's quality that comes from its queue; the rest is from its load.
+    pub queue_weight: f64,
+    /// A queue that takes this long to drain counts as full.
+    pub full_queue: Span,
+    /// The chance for each packet of a busy flow that the flow moves...
+    pub move_probability: f64,
+    /// ...if another port is better by this many bands.
+    pub move_margin: u8,
+}
+
+impl Default for DlbSettings {
+    fn default() -> DlbSettings {
+        DlbSettings {
+            interval: Span::from_micros(16),
+            bands: 8,
+            smoothing: 0.5,
+            queue_weight: 0.5,
+            full_queue: Span::from_micros(20),
+            move_probability: 0.0,
+            move_margin: 2,
+        }
+    }
 }
 
 /// How often a path is picked.
@@ -28,8 +125,21 @@ pub enum Granularity {
 #[serde(rename_all = "kebab-case")]
 pub enum Scheme {
     Ecmp,
+    Wcmp,
+    Spray,
     Dlb,
     Glb,
+    GlbBest,
+}
+
+impl Scheme {
+    /// How often it picks a path in a scenario that asks for `wanted`.
+    pub fn granularity(self, wanted: Granularity) -> Granularity {
+        match self {
+            Scheme::Ecmp => Granularity::Flow,
+            _ => wanted,
+        }
+    }
 }
 
 impl FromStr for Scheme {

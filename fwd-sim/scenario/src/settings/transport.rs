@@ -1,9 +1,12 @@
 //! `[transport]`.
 
-use glbd_types::Size;
+use glbd_types::{Size, Span};
 use serde::{Deserialize, Serialize};
 
+use super::{CongestionControl, DcqcnTable, InfinibandSettings, check_interval};
 use crate::findings::Findings;
+use crate::limits;
+use crate::topology::Topology;
 
 /// `[transport]`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -15,6 +18,15 @@ pub struct TransportSettings {
     pub payload: Size,
     /// The wire bytes that each packet adds, and the size of an ACK.
     pub overhead: Size,
+    /// Go-back-N's timeout, and the longest that any transport waits in silence.
+    pub timeout: Span,
+    /// A connection gives up when it has got no further for `retries` + 1 timeouts.
+    pub retries: u32,
+    pub srnic: SrnicSettings,
+    pub dcqcn: DcqcnTable,
+    pub infiniband: InfinibandSettings,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub stuck_nic: Vec<StuckNic>,
 }
 
 impl Default for TransportSettings {
@@ -24,6 +36,12 @@ impl Default for TransportSettings {
             congestion_control: CongestionControl::Dcqcn,
             payload: Size::from_bytes(4096),
             overhead: Size::from_bytes(82),
+            timeout: Span::from_nanos(4_096 << 14),
+            retries: 7,
+            srnic: SrnicSettings::default(),
+            dcqcn: DcqcnTable::default(),
+            infiniband: InfinibandSettings::default(),
+            stuck_nic: Vec::new(),
         }
     }
 }
@@ -34,12 +52,40 @@ impl TransportSettings {
         Size::from_bytes(self.payload.bytes().saturating_add(self.overhead.bytes()))
     }
 
-    pub(super) fn check(&self, findings: &mut Findings) {
+    pub(super) fn check(&self, topology: &Topology, findings: &mut Findings) {
         if !(64..=64_000).contains(&self.payload.bytes()) {
             findings.error("transport.payload", "a payload must be from 64B to 64kB");
         }
         if !(1..=1_000).contains(&self.overhead.bytes()) {
             findings.error("transport.overhead", "the overhead must be from 1B to 1kB");
+        }
+        findings.require("transport.timeout", check_interval(self.timeout));
+        findings.require(
+            "transport.retries",
+            limits::check("retries", self.retries.into(), 10_000),
+        );
+        findings.require(
+            "transport.srnic.resend_after",
+            check_interval(self.srnic.resend_after),
+        );
+        self.dcqcn.check(findings);
+        self.infiniband.check(findings);
+        for (number, stuck) in self.stuck_nic.iter().enumerate() {
+            let key = |name: &str| format!("transport.stuck_nic.{number}.{name}");
+            if !topology
+                .find(&stuck.host)
+                .is_some_and(|node| topology[node].is_host())
+            {
+                findings.error(&key("host"), format!("there is no host `{}`", stuck.host));
+            }
+            findings.require(&key("at"), limits::check_time(stuck.at));
+            findings.require(
+                &key("until"),
+                limits::check_time(stuck.until.unwrap_or_default()),
+            );
+            if stuck.until.is_some_and(|until| until <= stuck.at) {
+                findings.error(&key("until"), "`until` must be later than `at`");
+            }
         }
     }
 }
@@ -51,9 +97,30 @@ pub enum TransportKind {
     Srnic,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum CongestionControl {
-    Dcqcn,
-    None,
+/// `[transport.srnic]`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct SrnicSettings {
+    /// The least time before a missing packet counts as lost.
+    pub resend_after: Span,
+}
+
+impl Default for SrnicSettings {
+    fn default() -> SrnicSettings {
+        SrnicSettings {
+            resend_after: Span::from_millis(1),
+        }
+    }
+}
+
+/// `[[transport.stuck_nic]]`: a NIC that stops taking packets, and pauses its switch without end.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct StuckNic {
+    pub host: String,
+    #[serde(default)]
+    pub at: Span,
+    pub until: Option<Span>,
 }

@@ -1,0 +1,68 @@
+//! Flowlets: a flow may take a new path after a gap long enough for its packets to have arrived.
+
+use hashbrown::HashTable;
+
+use crate::balancing::{Granularity, Junction, PathChoice};
+use crate::calendar::Picos;
+use crate::packet::PortId;
+use crate::random::mix;
+
+struct Entry {
+    slot: u32,
+    port: PortId,
+    /// Where the port was in the group, which saves a search.
+    member: usize,
+    last_packet: Picos,
+}
+
+/// Each switch has a table of a fixed size, and flows that hash alike share an entry. Only the
+/// entries in use are stored.
+pub(super) struct Flowlets {
+    tables: Vec<HashTable<Entry>>,
+    slots: u32,
+    gap: Picos,
+}
+
+impl Flowlets {
+    pub(super) fn new(switches: usize, slots: u32, gap: Picos) -> Flowlets {
+        let tables = (0..switches).map(|_| HashTable::new()).collect();
+        Flowlets { tables, slots, gap }
+    }
+}
+
+impl Entry {
+    fn member_now(&self, at: &Junction) -> Option<usize> {
+        if self.member < at.group.len() && at.group.port(self.member) == self.port {
+            return Some(self.member);
+        }
+        at.group.ports().position(|port| port == self.port)
+    }
+}
+
+impl Granularity for Flowlets {
+    fn member(&mut self, at: &mut Junction, choice: &mut dyn PathChoice) -> usize {
+        let slot = ((u64::from(at.hash as u32) * u64::from(self.slots)) >> 32) as u32;
+        let now = at.net.now();
+        let entry = self.tables[at.switch as usize]
+            .entry(
+                mix(slot.into()),
+                |entry| entry.slot == slot,
+                |entry| mix(entry.slot.into()),
+            )
+            .or_insert(Entry {
+                slot,
+                port: PortId::MAX,
+                member: 0,
+                last_packet: now,
+            })
+            .into_mut();
+        let is_active = now <= entry.last_packet + self.gap;
+        let current = entry
+            .member_now(at)
+            .filter(|&member| is_active && choice.keeps(at, member));
+        entry.member = current.unwrap_or_else(|| choice.choose(at));
+        entry.port = at.group.port(entry.member);
+        entry.last_packet = now;
+        entry.member
+    }
+}

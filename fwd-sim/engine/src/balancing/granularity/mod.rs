@@ -1,0 +1,44 @@
+//! How often a path is picked.
+
+mod flowlet;
+
+use glbd_scenario::{self as scenario, Scenario, Scheme};
+
+use super::{Granularity, Junction, PathChoice};
+use crate::calendar::{NEVER, picos};
+use flowlet::Flowlets;
+
+pub(super) fn build(scheme: Scheme, scenario: &Scenario) -> Box<dyn Granularity> {
+    let settings = &scenario.balancing;
+    let flowlets = |gap| {
+        Flowlets::new(
+            scenario.topology.switch_count(),
+            settings.flowlet_table,
+            gap,
+        )
+    };
+    match scheme.granularity(settings.granularity) {
+        scenario::Granularity::Flow => Box::new(PerFlow(flowlets(NEVER))),
+        scenario::Granularity::Flowlet => Box::new(flowlets(picos(settings.flowlet_gap))),
+        scenario::Granularity::Packet => Box::new(PerPacket),
+    }
+}
+
+struct PerPacket;
+
+impl Granularity for PerPacket {
+    fn member(&mut self, at: &mut Junction, choice: &mut dyn PathChoice) -> usize {
+        choice.choose(at)
+    }
+}
+
+/// By the hash if the scheme can, and otherwise as one flowlet that never ends.
+struct PerFlow(Flowlets);
+
+impl Granularity for PerFlow {
+    fn member(&mut self, at: &mut Junction, choice: &mut dyn PathChoice) -> usize {
+        choice
+            .choose_by_hash(at)
+            .unwrap_or_else(|| self.0.member(at, choice))
+    }
+}

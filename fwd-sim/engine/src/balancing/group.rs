@@ -1,0 +1,110 @@
+//! The ports that one switch may use for a destination, and their weights.
+
+use crate::packet::{Kind, PortId};
+
+/// Bounds run up to this.
+const WHOLE: f64 = (1_u32 << 31) as f64;
+/// 2³² ÷ the golden ratio. Its multiples fall more evenly than those of any other step.
+const GOLDEN_STEP: u32 = 0x9e37_79b9;
+
+#[derive(Clone, Copy)]
+struct Member {
+    port: PortId,
+    /// The sum of the weights up to and including this one.
+    bound: u32,
+}
+
+pub(crate) struct Group {
+    members: Box<[Member]>,
+    /// Where data, and where small packets, are in the sequence. Sharing one would thin it out
+    /// at random.
+    phases: [u32; 2],
+}
+
+impl Group {
+    /// With equal weights.
+    pub(super) fn new(ports: &[PortId], phase: u32) -> Group {
+        let members = ports
+            .iter()
+            .map(|&port| Member { port, bound: 0 })
+            .collect();
+        let mut group = Group {
+            members,
+            phases: [phase; 2],
+        };
+        group.set_weights(ports.iter().map(|_| 1.0));
+        group
+    }
+
+    pub(super) fn set_weights(&mut self, weights: impl Iterator<Item = f32> + Clone) {
+        let total: f64 = weights.clone().map(f64::from).sum();
+        let mut sum = 0.0;
+        for (member, weight) in self.members.iter_mut().zip(weights) {
+            sum += f64::from(weight);
+            member.bound = (sum / total * WHOLE) as u32;
+        }
+    }
+
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.members.len()
+    }
+
+    #[inline]
+    pub(crate) fn port(&self, member: usize) -> PortId {
+        self.members[member].port
+    }
+
+    pub(crate) fn ports(&self) -> impl Iterator<Item = PortId> + Clone {
+        self.members.iter().map(|member| member.port)
+    }
+
+    pub(crate) fn weight(&self, member: usize) -> f64 {
+        let start = member
+            .checked_sub(1)
+            .map_or(0, |before| self.members[before].bound);
+        f64::from(self.members[member].bound - start) / WHOLE
+    }
+
+    /// The member whose part of the range holds this point, as in Linux's hash-threshold method.
+    #[inline]
+    pub(crate) fn by_weight(&self, point: u32) -> usize {
+        self.members
+            .partition_point(|member| member.bound <= point >> 1)
+    }
+
+    /// The same with equal weights.
+    #[inline]
+    pub(crate) fn evenly(&self, point: u32) -> usize {
+        ((u64::from(point) * self.members.len() as u64) >> 32) as usize
+    }
+
+    /// The next of a sequence of members that follows the weights closely over every stretch.
+    #[inline]
+    pub(crate) fn next_in_sequence(&mut self, kind: Kind) -> usize {
+        let phase = &mut self.phases[usize::from(kind != Kind::Data)];
+        *phase = phase.wrapping_add(GOLDEN_STEP);
+        let point = *phase;
+        self.by_weight(point)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_sequence_stays_within_a_few_packets_of_the_weights() {
+        let weights = [0.0, 0.55, 0.05, 0.0, 0.4, 0.0];
+        let mut group = Group::new(&[0, 1, 2, 3, 4, 5], 12_345);
+        group.set_weights(weights.into_iter());
+        let mut counts = [0.0; 6];
+        for sent in 1..=10_000 {
+            counts[group.next_in_sequence(Kind::Data)] += 1.0;
+            for (count, weight) in counts.iter().zip(weights) {
+                assert!((count - weight * sent as f32).abs() < 5.0);
+            }
+        }
+        assert_eq!([group.by_weight(0), group.by_weight(u32::MAX)], [1, 4]);
+    }
+}

@@ -1,0 +1,125 @@
+//! Every switch's forwarding table.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use glbd_scenario::Scenario;
+use glbd_types::GroupId;
+
+use super::Group;
+use crate::packet::PortId;
+use crate::random::Random;
+use crate::wiring::Wiring;
+
+/// A destination that is attached to the switch itself.
+pub(super) const LOCAL: u32 = u32::MAX - 1;
+const NO_ROUTE: u32 = u32::MAX;
+
+pub(crate) struct Tables {
+    /// By switch and then destination: an index of `groups`, `LOCAL` or `NO_ROUTE`.
+    routes: Vec<u32>,
+    destinations: usize,
+    /// The places in `routes` that static routes hold.
+    pinned: BTreeSet<usize>,
+    pub(super) groups: Vec<Group>,
+    /// For each switch, the index in `groups` of each of BGP's groups.
+    indices: Vec<Vec<u32>>,
+    unused: Vec<u32>,
+    /// Groups without weights differ only in their ports, so those that are alike are stored once.
+    alike: Option<BTreeMap<Vec<PortId>, u32>>,
+    phases: Random,
+}
+
+impl Tables {
+    pub(super) fn new(
+        scenario: &Scenario,
+        wiring: &Wiring,
+        weighted: bool,
+        phases: Random,
+    ) -> Tables {
+        let destinations = wiring.destinations.len();
+        let mut tables = Tables {
+            routes: vec![NO_ROUTE; wiring.switches as usize * destinations],
+            destinations,
+            pinned: BTreeSet::new(),
+            groups: Vec::new(),
+            indices: vec![Vec::new(); wiring.switches as usize],
+            unused: Vec::new(),
+            alike: (!weighted).then(BTreeMap::new),
+            phases,
+        };
+        for (column, destination) in wiring.destinations.iter().enumerate() {
+            tables.pin(destination.switch.0, column, LOCAL);
+        }
+        let topology = &scenario.topology;
+        let mut routes: Vec<_> = scenario.routes.iter().collect();
+        routes.sort_by_key(|route| topology[route.to].is_host());
+        for route in routes {
+            let channels = route
+                .via
+                .iter()
+                .flat_map(|&via| topology.channels_between(route.at, via));
+            let group = tables.store(&channels.map(|channel| channel.0).collect::<Vec<_>>());
+            for (column, destination) in wiring.destinations.iter().enumerate() {
+                if destination.switch == route.to || destination.host == Some(route.to) {
+                    tables.pin(route.at.0, column, group);
+                }
+            }
+        }
+        tables
+    }
+
+    fn pin(&mut self, switch: u32, column: usize, entry: u32) {
+        let place = switch as usize * self.destinations + column;
+        self.routes[place] = entry;
+        self.pinned.insert(place);
+    }
+
+    #[inline]
+    pub(super) fn entry(&self, switch: u32, destination: u16) -> u32 {
+        self.routes[switch as usize * self.destinations + usize::from(destination)]
+    }
+
+    fn store(&mut self, ports: &[PortId]) -> u32 {
+        let group = Group::new(ports, self.phases.bits() as u32);
+        if let Some(index) = self.unused.pop() {
+            self.groups[index as usize] = group;
+            return index;
+        }
+        self.groups.push(group);
+        self.groups.len() as u32 - 1
+    }
+
+    pub(crate) fn add_group(&mut self, switch: u32, id: GroupId, ports: &[PortId]) {
+        let known = self
+            .alike
+            .as_ref()
+            .and_then(|alike| alike.get(ports).copied());
+        let index = known.unwrap_or_else(|| self.store(ports));
+        if let (Some(alike), None) = (&mut self.alike, known) {
+            alike.insert(ports.to_vec(), index);
+        }
+        let indices = &mut self.indices[switch as usize];
+        indices.resize(indices.len().max(id.0 as usize + 1), NO_ROUTE);
+        indices[id.0 as usize] = index;
+    }
+
+    pub(crate) fn remove_group(&mut self, switch: u32, id: GroupId) {
+        if self.alike.is_none() {
+            self.unused
+                .push(self.indices[switch as usize][id.0 as usize]);
+        }
+    }
+
+    pub(crate) fn set_route(&mut self, switch: u32, destination: u16, group: Option<GroupId>) {
+        let place = switch as usize * self.destinations + usize::from(destination);
+        if !self.pinned.contains(&place) {
+            let indices = &self.indices[switch as usize];
+            self.routes[place] = group.map_or(NO_ROUTE, |id| indices[id.0 as usize]);
+        }
+    }
+
+    pub(crate) fn set_weights(&mut self, switch: u32, id: GroupId, weights: &[f32]) {
+        let index = self.indices[switch as usize][id.0 as usize];
+        self.groups[index as usize].set_weights(weights.iter().copied());
+    }
+}

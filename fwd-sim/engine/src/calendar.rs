@@ -1,0 +1,271 @@
+//! The clock and the queue of future events.
+
+use std::collections::BTreeMap;
+use std::mem;
+
+use glbd_types::Span;
+
+use crate::event::Event;
+
+/// Simulated time, or a length of it, in picoseconds.
+pub(crate) type Picos = u64;
+
+pub(crate) const NANOSECOND: Picos = 1_000;
+pub(crate) const MICROSECOND: Picos = 1_000_000;
+/// Later than any run lasts, yet safe to add to.
+pub(crate) const NEVER: Picos = 1 << 62;
+
+pub(crate) fn picos(span: Span) -> Picos {
+    span.as_nanos().saturating_mul(NANOSECOND).min(NEVER)
+}
+
+pub(crate) fn micros(time: Picos) -> f64 {
+    time as f64 / MICROSECOND as f64
+}
+
+/// The wheel holds the current epoch and the next, a slot for each nanosecond.
+const EPOCH: u64 = 4096;
+const SLOTS: usize = 2 * EPOCH as usize;
+
+#[derive(Clone, Copy)]
+struct Entry {
+    /// Picoseconds into the slot.
+    offset: u16,
+    event: Event,
+}
+
+/// A timing wheel.
+///
+/// Events keep their exact time, but those within one nanosecond happen in the order in which
+/// they were scheduled, as in one clock cycle of a chip. So nothing is ever sorted, and
+/// [`Calendar::now`] may step back by less than a nanosecond.
+pub(crate) struct Calendar {
+    now: Picos,
+    nanosecond: u64,
+    current: Vec<Entry>,
+    cursor: usize,
+    wheel: Box<[Vec<Entry>; SLOTS]>,
+    occupied: [u64; SLOTS / 64],
+    /// Emptied slots' memory. The last one in is still in the cache.
+    spare: Vec<Vec<Entry>>,
+    later_epochs: BTreeMap<u64, Vec<(Picos, Event)>>,
+}
+
+impl Calendar {
+    pub(crate) fn new() -> Calendar {
+        Calendar {
+            now: 0,
+            nanosecond: 0,
+            current: Vec::new(),
+            cursor: 0,
+            wheel: Box::new([const { Vec::new() }; SLOTS]),
+            occupied: [0; SLOTS / 64],
+            spare: Vec::new(),
+            later_epochs: BTreeMap::new(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn now(&self) -> Picos {
+        self.now
+    }
+
+    #[inline(always)]
+    pub(crate) fn schedule(&mut self, at: Picos, event: Event) {
+        debug_assert!(at / NANOSECOND >= self.nanosecond, "an event in the past");
+        let nanosecond = at / NANOSECOND;
+        let offset = (at % NANOSECOND) as u16;
+        if nanosecond == self.nanosecond {
+            self.current.push(Entry { offset, event });
+        } else if nanosecond / EPOCH < self.nanosecond / EPOCH + 2 {
+            self.slot(nanosecond).push(Entry { offset, event });
+        } else {
+            self.schedule_later(at, event);
+        }
+    }
+
+    pub(crate) fn schedule_in(&mut self, delay: Picos, event: Event) {
+        self.schedule(self.now + delay, event);
+    }
+
+    #[inline(never)]
+    fn schedule_later(&mut self, at: Picos, event: Event) {
+        let epoch = at / NANOSECOND / EPOCH;
+        self.later_epochs
+            .entry(epoch)
+            .or_default()
+            .push((at, event));
+    }
+
+    #[inline(always)]
+    fn slot(&mut self, nanosecond: u64) -> &mut Vec<Entry> {
+        let index = nanosecond as usize % SLOTS;
+        let slot = &mut self.wheel[index];
+        if slot.is_empty() {
+            self.occupied[index / 64] |= 1 << (index % 64);
+            *slot = self.spare.pop().unwrap_or_default();
+        }
+        slot
+    }
+
+    /// Moves the clock to the next event, and returns it.
+    #[inline(always)]
+    pub(crate) fn next_event(&mut self) -> Option<Event> {
+        if self.cursor == self.current.len() {
+            self.advance()?;
+        }
+        let entry = self.current[self.cursor];
+        self.cursor += 1;
+        self.now = self.nanosecond * NANOSECOND + Picos::from(entry.offset);
+        Some(entry.event)
+    }
+
+    fn advance(&mut self) -> Option<()> {
+        let old_epoch = self.nanosecond / EPOCH;
+        self.nanosecond = match self.next_occupied() {
+            Some(nanosecond) => nanosecond,
+            None => {
+                let (_, events) = self.later_epochs.first_key_value()?;
+                events.iter().map(|(at, _)| at / NANOSECOND).min()?
+            }
+        };
+        let epoch = self.nanosecond / EPOCH;
+        if epoch != old_epoch {
+            self.bring_onto_wheel(epoch);
+            self.bring_onto_wheel(epoch + 1);
+        }
+        let index = self.nanosecond as usize % SLOTS;
+        self.occupied[index / 64] &= !(1 << (index % 64));
+        let mut done = mem::replace(&mut self.current, mem::take(&mut self.wheel[index]));
+        done.clear();
+        self.spare.push(done);
+        self.cursor = 0;
+        Some(())
+    }
+
+    fn next_occupied(&self) -> Option<u64> {
+        let end = (self.nanosecond / EPOCH + 2) * EPOCH;
+        let mut nanosecond = self.nanosecond + 1;
+        while nanosecond < end {
+            let index = nanosecond as usize % SLOTS;
+            let rest_of_word = self.occupied[index / 64] >> (index % 64);
+            if rest_of_word != 0 {
+                return Some(nanosecond + u64::from(rest_of_word.trailing_zeros()));
+            }
+            nanosecond = (nanosecond | 63) + 1;
+        }
+        None
+    }
+
+    fn bring_onto_wheel(&mut self, epoch: u64) {
+        for (at, event) in self.later_epochs.remove(&epoch).unwrap_or_default() {
+            let offset = (at % NANOSECOND) as u16;
+            self.slot(at / NANOSECOND).push(Entry { offset, event });
+        }
+    }
+
+    /// Every event still to come, in no particular order.
+    pub(crate) fn pending(&self) -> impl Iterator<Item = &Event> {
+        let near = self.current[self.cursor..]
+            .iter()
+            .chain(self.wheel.iter().flatten());
+        let later = self.later_epochs.values().flatten();
+        near.map(|entry| &entry.event)
+            .chain(later.map(|(_, event)| event))
+    }
+}
+
+/// A deadline that moves often. Moving it later costs no event: the old one is scheduled again.
+#[derive(Clone, Copy)]
+pub(crate) struct Alarm {
+    due: Picos,
+    scheduled: Picos,
+}
+
+impl Default for Alarm {
+    fn default() -> Alarm {
+        Alarm {
+            due: NEVER,
+            scheduled: NEVER,
+        }
+    }
+}
+
+impl Alarm {
+    #[inline]
+    pub(crate) fn set(&mut self, calendar: &mut Calendar, due: Picos, event: Event) {
+        self.due = due.max(calendar.now());
+        if self.due < self.scheduled {
+            self.scheduled = self.due;
+            calendar.schedule(self.due, event);
+        }
+    }
+
+    pub(crate) fn cancel(&mut self) {
+        self.due = NEVER;
+    }
+
+    pub(crate) fn is_set(&self) -> bool {
+        self.due < NEVER
+    }
+
+    /// Call when `event` happens. True if the deadline has really come.
+    pub(crate) fn rings(&mut self, calendar: &mut Calendar, event: Event) -> bool {
+        if calendar.now() != self.scheduled {
+            return false;
+        }
+        self.scheduled = NEVER;
+        if self.due <= calendar.now() {
+            self.cancel();
+            return true;
+        }
+        self.set(calendar, self.due, event);
+        false
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::random::Random;
+
+    #[test]
+    fn an_entry_fills_half_a_cache_line() {
+        assert_eq!(size_of::<Entry>(), 32);
+    }
+
+    #[test]
+    fn events_come_by_nanosecond_and_then_in_the_order_scheduled() {
+        let mut random = Random::new(1, 0);
+        let mut calendar = Calendar::new();
+        let mut expected = BTreeMap::new();
+        for number in 0..200_000 {
+            let scale = random.below(32);
+            let at = calendar.now() + random.below(1 << scale) as u64;
+            calendar.schedule(at, Event::PortReady(number));
+            expected.insert((at / NANOSECOND, number), at);
+            while random.below(2) == 0 {
+                let seen = calendar.next_event().map(|event| (event, calendar.now()));
+                let first = expected.pop_first();
+                assert_eq!(seen, first.map(|((_, n), at)| (Event::PortReady(n), at)));
+            }
+        }
+        assert_eq!(calendar.pending().count(), expected.len());
+    }
+
+    #[test]
+    fn an_alarm_rings_once_at_its_last_setting() {
+        let mut calendar = Calendar::new();
+        let mut alarm = Alarm::default();
+        for due in [5_000, 2_000, 9_000] {
+            alarm.set(&mut calendar, due, Event::End);
+        }
+        let mut rang = Vec::new();
+        while let Some(event) = calendar.next_event() {
+            if alarm.rings(&mut calendar, event) {
+                rang.push(calendar.now());
+            }
+        }
+        assert_eq!(rang, [9_000]);
+    }
+}

@@ -1,0 +1,33 @@
+//! Why there is no result.
+
+/// Why a fabric could not be built, or a run gave no result.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error("{switch} cannot run BGP: {cause}")]
+    Router { switch: String, cause: String },
+    #[error("the fabric has more than 65,535 prefixes and hosts with static routes")]
+    TooManyPrefixes,
+    #[error(
+        "one connection would send more than 2^31 packets; raise `transport.payload`, or send less"
+    )]
+    TooManyPackets,
+    #[error("the workload belongs to another scenario")]
+    ForeignWorkload,
+    #[error("BGP did not converge on this topology")]
+    NoConvergence,
+    #[error("the run was cancelled")]
+    Cancelled,
+    #[error("the run failed its own audit, which is a bug in the simulator: {0}")]
+    Audit(String),
+}
+
+impl Error {
+    /// Whether the scenario is to blame.
+    pub fn is_bad_input(&self) -> bool {
+        matches!(
+            self,
+            Error::Router { .. } | Error::TooManyPrefixes | Error::TooManyPackets
+        )
+    }
+}

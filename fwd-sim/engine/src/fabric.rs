@@ -1,0 +1,91 @@
+//! A scenario's fabric with BGP converged, from which any number of runs start.
+
+use std::sync::atomic::{AtomicBool, AtomicU32};
+
+use glbd_scenario::{NodeIndex, Run, Scenario, Scheme, Workload};
+
+use crate::Error;
+use crate::packet::peer;
+use crate::routing::Converged;
+use crate::simulation::Simulation;
+use crate::wiring::Wiring;
+
+/// A fabric at time 0. Runs share it, also across threads, and never change it.
+pub struct Fabric {
+    pub(crate) scenario: Scenario,
+    pub(crate) wiring: Wiring,
+    pub(crate) converged: Converged,
+}
+
+/// How a run talks to its caller. None of this changes its figures.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Options<'a> {
+    /// Setting it ends the run with [`Error::Cancelled`].
+    pub cancel: Option<&'a AtomicBool>,
+    /// The run keeps this at the thousandths of its work that are done.
+    pub progress: Option<&'a AtomicU32>,
+}
+
+/// One of the paths that BGP gave a switch.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Path {
+    pub next_hop: NodeIndex,
+    pub next_next_hops: Vec<NodeIndex>,
+}
+
+impl Fabric {
+    /// Runs BGP between the switches until it is quiet.
+    pub fn converge(scenario: &Scenario) -> Result<Fabric, Error> {
+        let wiring = Wiring::new(scenario)?;
+        let converged = Converged::new(scenario, &wiring)?;
+        Ok(Fabric {
+            scenario: scenario.clone(),
+            wiring,
+            converged,
+        })
+    }
+
+    /// Plays `workload`, which must be the scenario's for this seed.
+    pub fn run(
+        &self,
+        scheme: Scheme,
+        seed: u64,
+        workload: &Workload,
+        options: &Options,
+    ) -> Result<Run, Error> {
+        Simulation::new(self, scheme, seed, workload)?.run(options)
+    }
+
+    /// A switch's paths at time 0 to a host, or to a switch that traffic names as an end point.
+    pub fn paths(&self, switch: NodeIndex, to: NodeIndex) -> Vec<Path> {
+        let topology = &self.scenario.topology;
+        let group = || {
+            let rib = self.converged.ribs.get(switch.index())?;
+            let id = rib.routes[usize::from(self.wiring.address(to)?.destination)]?;
+            rib.groups.get(&id)
+        };
+        let node_of = |id| {
+            topology
+                .switches()
+                .find(|&node| topology.router(node).id == id)
+        };
+        let describe = |path: &glbd_types::Path| {
+            Some(Path {
+                next_hop: self.wiring.node(peer(path.link?.0)),
+                next_next_hops: path
+                    .next_next_hops
+                    .iter()
+                    .copied()
+                    .filter_map(node_of)
+                    .collect(),
+            })
+        };
+        group()
+            .into_iter()
+            .flat_map(|group| group.iter())
+            .filter_map(describe)
+            .collect()
+    }
+}

@@ -1,0 +1,242 @@
+//! InfiniBand's credits, for each virtual lane of each link.
+
+use glbd_scenario::{CreditSettings, Scenario};
+
+use super::{FlowControl, Frame, Timer};
+use crate::calendar::{Alarm, Picos, picos};
+use crate::event::Event;
+use crate::network::{Network, PerClass};
+use crate::packet::{Class, Packet, PortId, classes_in};
+
+/// A flow-control packet with its delimiters.
+const FRAME_BYTES: u64 = 8;
+/// The counters have 12 bits, and wrap.
+const COUNTER_MASK: u16 = 0xfff;
+
+fn blocks(bytes: u64) -> u16 {
+    bytes.div_ceil(CreditSettings::BLOCK_BYTES) as u16
+}
+
+/// Both directions of one lane, as one port sees them.
+#[derive(Clone, Default)]
+struct Lane {
+    /// FCTBS.
+    blocks_sent: u16,
+    /// The far end's last FCCL.
+    limit: u16,
+    /// ABR.
+    blocks_received: u16,
+    /// Of our receive buffer.
+    blocks_used: u16,
+    /// A stuck NIC frees nothing.
+    held: bool,
+    resync: Alarm,
+}
+
+impl Lane {
+    fn credits(&self) -> u16 {
+        self.limit.wrapping_sub(self.blocks_sent) & COUNTER_MASK
+    }
+}
+
+pub(super) struct Credits {
+    lanes: PerClass<Lane>,
+    /// For each class, the lowest class on its virtual lane, which stands for the lane.
+    lane_of: [Class; 8],
+    /// The classes that stand for lanes.
+    leaders: u8,
+    /// For each of those, all the classes on its lane.
+    sharing: [u8; 8],
+    capacity: u16,
+    full_packet: u16,
+    resync_interval: Picos,
+}
+
+impl Credits {
+    pub(super) fn new(scenario: &Scenario, net: &mut Network, lossless: u8) -> Credits {
+        let lanes = scenario.switch.queues().map(|policy| policy.lane);
+        let sharing = lanes.map(|lane| {
+            let on_lane = classes_in(lossless).filter(|&class| lanes[usize::from(class)] == lane);
+            on_lane.map(|class| 1_u8 << class).sum::<u8>()
+        });
+        let lane_of = sharing.map(|classes| classes.trailing_zeros() as Class);
+        let leaders =
+            classes_in(lossless).fold(0, |mask, class| mask | 1 << lane_of[usize::from(class)]);
+        let settings = &scenario.switch.credit;
+        let mut credits = Credits {
+            lanes: PerClass::new(net.ports.len(), leaders),
+            capacity: (settings.lane_buffer.bytes() / CreditSettings::BLOCK_BYTES) as u16,
+            full_packet: blocks(scenario.transport.packet_size().bytes()),
+            resync_interval: picos(settings.resync),
+            lane_of,
+            leaders,
+            sharing,
+        };
+        for port in 0..net.ports.len() as PortId {
+            for lane in classes_in(leaders) {
+                credits.lanes[(port, lane)].limit = credits.capacity;
+                credits.plan_resync(net, port, lane);
+            }
+        }
+        credits
+    }
+
+    fn lane(&self, class: Class) -> Class {
+        self.lane_of[usize::from(class & 7)]
+    }
+
+    /// On a link that loses nothing the counters cannot drift, so nothing needs to be repeated.
+    fn plan_resync(&mut self, net: &mut Network, port: PortId, lane: Class) {
+        if net
+            .link(port)
+            .is_some_and(|link| link.up && link.loss > 0.0)
+        {
+            let due = net.now() + self.resync_interval;
+            let event = Event::FlowControlTimer(port, lane, Timer::Refresh);
+            self.lanes[(port, lane)]
+                .resync
+                .set(&mut net.calendar, due, event);
+        }
+    }
+
+    fn advertise(&self, net: &mut Network, port: PortId, lane: Class) {
+        let state = &self.lanes[(port, lane)];
+        let free = self.capacity.saturating_sub(state.blocks_used);
+        let limit = (state.blocks_received + free) & COUNTER_MASK;
+        let frame = Frame::Credit {
+            lane,
+            blocks_sent: state.blocks_sent,
+            limit,
+        };
+        net.send_frame(port, frame, FRAME_BYTES, 0);
+    }
+
+    /// A lane sends while a full packet fits in its credits.
+    fn gate(&self, net: &mut Network, port: PortId, lane: Class) {
+        let is_short = self.lanes[(port, lane)].credits() < self.full_packet;
+        net.set_blocked(
+            port,
+            self.sharing[usize::from(lane)],
+            is_short && net.port(port).up,
+        );
+    }
+
+    fn count_received(&mut self, port: PortId, packet: &Packet) -> &mut Lane {
+        let lane = self.lane(packet.class);
+        let state = &mut self.lanes[(port, lane)];
+        state.blocks_received = (state.blocks_received + blocks(packet.bytes())) & COUNTER_MASK;
+        state
+    }
+}
+
+impl FlowControl for Credits {
+    fn admit(&mut self, net: &mut Network, port: PortId, packet: &Packet) -> bool {
+        let lane = self.lane(packet.class);
+        let needed = blocks(packet.bytes());
+        let fits = self.lanes[(port, lane)].blocks_used + needed <= self.capacity
+            && net.buffers.admit_to_headroom(port, lane, packet.bytes());
+        if fits {
+            self.count_received(port, packet).blocks_used += needed;
+        }
+        fits
+    }
+
+    fn release(&mut self, net: &mut Network, port: PortId, packet: &Packet) {
+        let lane = self.lane(packet.class);
+        net.buffers.release(port, lane, packet.bytes());
+        self.lanes[(port, lane)].blocks_used -= blocks(packet.bytes());
+        self.advertise(net, port, lane);
+    }
+
+    fn meters_every_packet(&self) -> bool {
+        true
+    }
+
+    fn sent(&mut self, net: &mut Network, port: PortId, packet: &Packet) {
+        let lane = self.lane(packet.class);
+        let state = &mut self.lanes[(port, lane)];
+        state.blocks_sent = (state.blocks_sent + blocks(packet.bytes())) & COUNTER_MASK;
+        self.gate(net, port, lane);
+    }
+
+    fn passed(&mut self, net: &mut Network, port: PortId, packet: &Packet) {
+        let state = self.count_received(port, packet);
+        if state.held {
+            state.blocks_used += blocks(packet.bytes());
+        } else {
+            self.advertise(net, port, self.lane(packet.class));
+        }
+    }
+
+    fn receive(&mut self, net: &mut Network, port: PortId, frame: Frame) {
+        if let Frame::Credit {
+            lane,
+            blocks_sent,
+            limit,
+        } = frame
+        {
+            let state = &mut self.lanes[(port, lane)];
+            state.limit = limit;
+            // What was sent and never came was lost, and its credits go back.
+            if std::mem::replace(&mut state.blocks_received, blocks_sent) != blocks_sent {
+                self.advertise(net, port, lane);
+            }
+            self.gate(net, port, lane);
+        }
+    }
+
+    fn on_timer(&mut self, net: &mut Network, port: PortId, lane: Class, timer: Timer) {
+        let event = Event::FlowControlTimer(port, lane, timer);
+        if self.lanes[(port, lane)]
+            .resync
+            .rings(&mut net.calendar, event)
+        {
+            self.advertise(net, port, lane);
+            self.plan_resync(net, port, lane);
+        }
+    }
+
+    fn hold(&mut self, net: &mut Network, port: PortId, class: Class, held: bool) {
+        let lane = self.lane(class);
+        let state = &mut self.lanes[(port, lane)];
+        state.held = held;
+        if !held {
+            state.blocks_used = 0;
+            self.advertise(net, port, lane);
+        }
+    }
+
+    fn link_changed(&mut self, net: &mut Network, port: PortId, restarted: bool) {
+        for lane in classes_in(self.leaders) {
+            if restarted {
+                // No credits until the far end has advertised some.
+                let state = &mut self.lanes[(port, lane)];
+                state.limit = state.blocks_sent;
+                self.gate(net, port, lane);
+            }
+            self.advertise(net, port, lane);
+            // Once more later, in case the change ended a spell of loss with a frame on its way.
+            let due = net.now() + self.resync_interval + 2 * net.port(port).delay;
+            let event = Event::FlowControlTimer(port, lane, Timer::Refresh);
+            self.lanes[(port, lane)]
+                .resync
+                .set(&mut net.calendar, due, event);
+        }
+    }
+
+    /// A port that is short of credits is not the root of the congestion.
+    fn is_victim(&self, port: PortId, class: Class) -> bool {
+        self.lanes[(port, self.lane(class))].credits() < 2 * self.full_packet
+    }
+
+    fn withholding(&self, _: &Network, port: PortId, class: Class) -> u8 {
+        let sharing = self.sharing[usize::from(class)];
+        let is_full =
+            |lane| self.lanes[(port, lane)].blocks_used + self.full_packet > self.capacity;
+        if sharing >> class & 1 == 1 && is_full(self.lane(class)) {
+            sharing
+        } else {
+            0
+        }
+    }
+}

@@ -1,0 +1,258 @@
+//! PFC (802.1Qbb) with its watchdog, and 802.3x pause, which is PFC with one count for all classes.
+
+use glbd_scenario::{PfcSettings, Scenario, Threshold, WatchdogSettings};
+
+use super::{FlowControl, Frame, Timer};
+use crate::calendar::{Alarm, Picos, picos};
+use crate::event::Event;
+use crate::network::{Network, PerClass};
+use crate::packet::{Class, Packet, PortId, classes_in};
+
+const FRAME_BYTES: u64 = PfcSettings::FRAME_BYTES;
+const QUANTUM_BYTES: u64 = 64;
+
+#[derive(Clone, Default)]
+struct Timers {
+    /// Of the pause that we send.
+    refresh: Alarm,
+    /// Of the pause that we obey.
+    expiry: Alarm,
+    /// Detection while paused, and then recovery.
+    watchdog: Alarm,
+}
+
+pub(super) struct Pause {
+    /// Whether each port is pausing its sender.
+    pausing: PerClass<bool>,
+    timers: PerClass<Timers>,
+    /// For each class, the class whose count and frames stand for it.
+    counted_as: [Class; 8],
+    /// The classes that have counts of their own.
+    counts: u8,
+    whole_link: bool,
+    settings: PfcSettings,
+    watchdog: WatchdogSettings,
+    full_packet: u64,
+}
+
+impl Pause {
+    pub(super) fn by_priority(scenario: &Scenario, net: &Network, lossless: u8) -> Pause {
+        Pause {
+            pausing: PerClass::new(net.ports.len(), lossless),
+            timers: PerClass::new(net.ports.len(), lossless),
+            counted_as: std::array::from_fn(|class| class as Class),
+            counts: lossless,
+            whole_link: false,
+            settings: scenario.switch.pfc.clone(),
+            watchdog: scenario.switch.watchdog.clone(),
+            full_packet: scenario.transport.packet_size().bytes(),
+        }
+    }
+
+    pub(super) fn whole_link(scenario: &Scenario, net: &Network) -> Pause {
+        let lowest = net.classes.trailing_zeros() as Class;
+        Pause {
+            counted_as: [lowest; 8],
+            whole_link: true,
+            ..Pause::by_priority(scenario, net, 1 << lowest)
+        }
+    }
+
+    /// The classes that a frame for this one stops.
+    fn affected(&self, class: Class) -> u8 {
+        if self.whole_link { u8::MAX } else { 1 << class }
+    }
+
+    /// How far an ingress count is past a threshold. A percentage is of the dynamic limit, and
+    /// counts shared buffer alone.
+    #[inline]
+    fn excess(net: &Network, port: PortId, class: Class, threshold: Threshold) -> f64 {
+        let account = net.buffers.account(port, class);
+        let count = match threshold {
+            Threshold::Percent(_) => account.shared,
+            Threshold::Bytes(_) => account.total(),
+        };
+        count as i64 as f64 - threshold.bytes_of(net.buffers.limit(port))
+    }
+
+    fn is_at_xon(&self, net: &Network, port: PortId, class: Class) -> bool {
+        let (threshold, margin) = match self.settings.xon {
+            Some(xon) => (xon, 0.0),
+            None => (self.settings.xoff, 2.0 * self.full_packet as f64),
+        };
+        let account = net.buffers.account(port, class);
+        // Other ports may have taken the whole pool, and with it the limit.
+        let has_nothing_to_free = match threshold {
+            Threshold::Percent(_) => account.shared == 0,
+            Threshold::Bytes(_) => account.total() == 0,
+        };
+        let is_low = Pause::excess(net, port, class, threshold) + margin <= 0.0;
+        account.headroom == 0 && (is_low || has_nothing_to_free)
+    }
+
+    /// Other ports may have raised the limit since this one last freed a packet.
+    fn must_go_on(&self, net: &Network, port: PortId, class: Class) -> bool {
+        net.port(port).is_nic || !self.is_at_xon(net, port, class)
+    }
+
+    /// Sends xOFF, or refreshes it, or sends xON.
+    fn signal(&mut self, net: &mut Network, port: PortId, class: Class, pausing: bool) {
+        self.pausing[(port, class)] = pausing;
+        let refresh = &mut self.timers[(port, class)].refresh;
+        refresh.cancel();
+        if !net.port(port).up {
+            return;
+        }
+        let quanta = if pausing { self.settings.quanta } else { 0 };
+        let reaction = net
+            .rate(port)
+            .map_or(0, |rate| picos(self.settings.reaction_at(rate)));
+        net.send_frame(port, Frame::Pause { class, quanta }, FRAME_BYTES, reaction);
+        net.counters[(port, class)].pause_frames_sent += 1;
+        if let Some(length) = pause_length(net, port, quanta) {
+            let due = net.now() + (length as f64 * self.settings.refresh.fraction()) as Picos;
+            refresh.set(
+                &mut net.calendar,
+                due,
+                Event::FlowControlTimer(port, class, Timer::Refresh),
+            );
+        }
+    }
+
+    fn obey(&mut self, net: &mut Network, port: PortId, class: Class, quanta: u16) {
+        if quanta == 0 {
+            return self.resume(net, port, class);
+        }
+        let was_paused = net.port(port).blocked >> class & 1 == 1;
+        net.set_blocked(port, self.affected(class), true);
+        let (timers, now) = (&mut self.timers[(port, class)], net.now());
+        if let Some(length) = pause_length(net, port, quanta) {
+            let event = Event::FlowControlTimer(port, class, Timer::Expiry);
+            timers.expiry.set(&mut net.calendar, now + length, event);
+        }
+        if self.watchdog.enabled && !was_paused && !net.port(port).is_nic {
+            let event = Event::FlowControlTimer(port, class, Timer::Watchdog);
+            timers.watchdog.set(
+                &mut net.calendar,
+                now + picos(self.watchdog.detection),
+                event,
+            );
+        }
+    }
+
+    fn resume(&mut self, net: &mut Network, port: PortId, class: Class) {
+        let timers = &mut self.timers[(port, class)];
+        timers.expiry.cancel();
+        timers.watchdog.cancel();
+        net.set_blocked(port, self.affected(class), false);
+    }
+
+    fn on_watchdog(&mut self, net: &mut Network, port: PortId, class: Class) {
+        let was_recovering = is_recovering(net, port, class);
+        net.ports[port as usize].discarding ^= self.affected(class);
+        if !was_recovering {
+            self.resume(net, port, class);
+            net.counters[(port, class)].watchdog_recoveries += 1;
+            let due = net.now() + picos(self.watchdog.recovery);
+            let event = Event::FlowControlTimer(port, class, Timer::Watchdog);
+            self.timers[(port, class)]
+                .watchdog
+                .set(&mut net.calendar, due, event);
+        }
+    }
+}
+
+fn is_recovering(net: &Network, port: PortId, class: Class) -> bool {
+    net.port(port).discarding >> class & 1 == 1
+}
+
+/// `None` for xON, and at a test port, which has no bit time and stays paused until xON.
+fn pause_length(net: &Network, port: PortId, quanta: u16) -> Option<Picos> {
+    let length = net
+        .port(port)
+        .byte_time
+        .of(u64::from(quanta) * QUANTUM_BYTES);
+    (length > 0).then_some(length)
+}
+
+impl FlowControl for Pause {
+    fn admit(&mut self, net: &mut Network, port: PortId, packet: &Packet) -> bool {
+        let class = self.counted_as[usize::from(packet.class & 7)];
+        if !self.pausing[(port, class)] {
+            let fits = net.buffers.admit(port, class, packet.bytes());
+            let admitted = fits || net.buffers.admit_to_headroom(port, class, packet.bytes());
+            // An empty count would never be released, and so never reach xON.
+            let is_full = !fits && net.buffers.account(port, class).total() > 0;
+            if is_full || fits && Pause::excess(net, port, class, self.settings.xoff) > 0.0 {
+                self.signal(net, port, class, true);
+            }
+            return admitted;
+        }
+        net.buffers.admit_to_headroom(port, class, packet.bytes())
+    }
+
+    fn release(&mut self, net: &mut Network, port: PortId, packet: &Packet) {
+        let class = self.counted_as[usize::from(packet.class & 7)];
+        net.buffers.release(port, class, packet.bytes());
+        if self.pausing[(port, class)] && self.is_at_xon(net, port, class) {
+            self.signal(net, port, class, false);
+        }
+    }
+
+    fn receive(&mut self, net: &mut Network, port: PortId, frame: Frame) {
+        if let Frame::Pause { class, quanta } = frame {
+            net.counters[(port, class)].pause_frames_received += 1;
+            if !is_recovering(net, port, class) {
+                self.obey(net, port, class, quanta);
+            }
+        }
+    }
+
+    fn on_timer(&mut self, net: &mut Network, port: PortId, class: Class, timer: Timer) {
+        let timers = &mut self.timers[(port, class)];
+        let alarm = match timer {
+            Timer::Refresh => &mut timers.refresh,
+            Timer::Expiry => &mut timers.expiry,
+            Timer::Watchdog => &mut timers.watchdog,
+        };
+        if alarm.rings(
+            &mut net.calendar,
+            Event::FlowControlTimer(port, class, timer),
+        ) {
+            match timer {
+                Timer::Refresh => self.signal(net, port, class, self.must_go_on(net, port, class)),
+                Timer::Expiry => self.resume(net, port, class),
+                Timer::Watchdog => self.on_watchdog(net, port, class),
+            }
+        }
+    }
+
+    fn hold(&mut self, net: &mut Network, port: PortId, class: Class, held: bool) {
+        let class = self.counted_as[usize::from(class)];
+        if self.pausing[(port, class)] != held {
+            self.signal(net, port, class, held);
+        }
+    }
+
+    fn link_changed(&mut self, net: &mut Network, port: PortId, restarted: bool) {
+        for class in classes_in(self.counts) {
+            if restarted && !is_recovering(net, port, class) {
+                self.resume(net, port, class);
+            }
+            // A new rate changes how long a pause lasts.
+            if self.pausing[(port, class)] {
+                self.signal(net, port, class, true);
+            }
+        }
+    }
+
+    fn withholding(&self, net: &Network, port: PortId, class: Class) -> u8 {
+        let class = self.counted_as[usize::from(class)];
+        let is_pausing = self.counts >> class & 1 == 1 && self.pausing[(port, class)];
+        if is_pausing && self.must_go_on(net, port, class) {
+            self.affected(class)
+        } else {
+            0
+        }
+    }
+}

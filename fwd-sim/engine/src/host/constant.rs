@@ -1,0 +1,63 @@
+//! Constant traffic, as from a test set: evenly spaced packets and no transport.
+
+use glbd_scenario::Stream;
+
+use super::Ends;
+use super::reordering::Reordering;
+use crate::calendar::{NEVER, Picos, picos};
+use crate::network::Network;
+use crate::packet::{FlowId, Kind, Packet};
+use crate::random::Random;
+
+pub(super) struct ConstantFlow {
+    pub(super) port: u32,
+    next: Packet,
+    gap: Picos,
+    due: Picos,
+    stop: Picos,
+    pub(super) reordering: Reordering,
+}
+
+impl ConstantFlow {
+    pub(super) fn new(
+        id: FlowId,
+        stream: &Stream,
+        ends: Ends,
+        size: u16,
+        random: &mut Random,
+    ) -> ConstantFlow {
+        let bits = 8 * u128::from(size) * u128::from(stream.flows);
+        let gap = bits * 1_000_000_000_000 / u128::from(stream.rate.bits_per_second());
+        let gap = gap.clamp(1, NEVER.into()) as Picos;
+        ConstantFlow {
+            port: ends.sender_port(),
+            next: Packet::new(Kind::Data, id, ends.receiver, ends.class, size),
+            due: picos(stream.start) + random.below(gap as usize) as Picos,
+            stop: stream.stop.map_or(NEVER, picos),
+            reordering: Reordering::default(),
+            gap,
+        }
+    }
+
+    pub(super) fn class(&self) -> u8 {
+        self.next.class
+    }
+
+    /// When the next packet should leave, if there is one.
+    pub(super) fn due(&self) -> Option<Picos> {
+        (self.due < self.stop).then_some(self.due)
+    }
+
+    /// Time lost to other flows of the NIC is made up, and time lost to flow control is not.
+    #[inline]
+    pub(super) fn send(&mut self, net: &Network) -> Option<Packet> {
+        if net.now() >= self.stop + self.gap {
+            self.due = NEVER;
+            return None;
+        }
+        let packet = self.next;
+        self.next.psn = self.next.psn.saturating_add(1).min(u32::MAX - 1);
+        self.due = (self.due + self.gap).max(net.counters[(self.port, packet.class)].unblocked_at);
+        Some(packet)
+    }
+}

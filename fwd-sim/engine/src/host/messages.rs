@@ -1,0 +1,70 @@
+//! A connection's messages, laid end to end in one run of packet numbers.
+
+use std::collections::VecDeque;
+
+use crate::packet::Psn;
+
+struct Posted {
+    task: u32,
+    /// One past its last packet.
+    end: Psn,
+    last_payload: u16,
+}
+
+#[derive(Default)]
+pub(super) struct Messages {
+    /// Those that are not yet acknowledged.
+    open: VecDeque<Posted>,
+    /// How many of them the receiver has.
+    received: usize,
+    /// Packets, in all the messages so far.
+    pub(super) packets: Psn,
+    pub(super) bytes: u64,
+}
+
+impl Messages {
+    pub(super) fn post(&mut self, task: u32, bytes: u64, full_payload: u16) {
+        let packets = bytes.div_ceil(full_payload.into());
+        self.packets += packets as Psn;
+        self.bytes += bytes;
+        let last_payload = (bytes - (packets - 1) * u64::from(full_payload)) as u16;
+        self.open.push_back(Posted {
+            task,
+            end: self.packets,
+            last_payload,
+        });
+    }
+
+    /// Of a packet that is not yet acknowledged.
+    #[inline]
+    pub(super) fn payload(&self, psn: Psn, full_payload: u16) -> u16 {
+        let message = &self.open[self.open.partition_point(|message| message.end <= psn)];
+        if psn + 1 == message.end {
+            message.last_payload
+        } else {
+            full_payload
+        }
+    }
+
+    /// The task of the next message that the receiver has in full, now that it has all below `psn`.
+    #[inline]
+    pub(super) fn next_received(&mut self, psn: Psn) -> Option<u32> {
+        let message = self
+            .open
+            .get(self.received)
+            .filter(|message| message.end <= psn)?;
+        self.received += 1;
+        Some(message.task)
+    }
+
+    #[inline]
+    pub(super) fn next_acknowledged(&mut self, psn: Psn) -> Option<u32> {
+        let message = self.open.pop_front_if(|message| message.end <= psn)?;
+        self.received -= 1;
+        Some(message.task)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.open.is_empty()
+    }
+}

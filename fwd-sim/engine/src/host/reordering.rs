@@ -1,0 +1,56 @@
+//! How far out of order a flow's packets arrive.
+
+use crate::packet::Psn;
+use crate::psn_set::PsnSet;
+
+/// A packet's OA is the number of packets with a later index that arrive before it. MOA is the
+/// flow's largest. Only a packet's first arrival counts.
+#[derive(Default)]
+pub(super) struct Reordering {
+    arrived: PsnSet,
+    pub(super) moa: u32,
+}
+
+impl Reordering {
+    #[inline]
+    pub(super) fn observe(&mut self, psn: Psn) {
+        if !self.arrived.contains(psn) {
+            // Only counted when it could be a record.
+            if self.arrived.ceiling().saturating_sub(psn + 1) > self.moa {
+                self.moa = self.moa.max(self.arrived.count_above(psn));
+            }
+            self.arrived.insert(psn);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::random::Random;
+
+    #[test]
+    fn moa_equals_a_direct_count_from_its_definition() {
+        for seed in 0..300 {
+            let mut random = Random::new(seed, 0);
+            let spread = 1 + random.below(400);
+            let mut order: Vec<Psn> = (0..500).filter(|_| !random.chance(0.02)).collect();
+            order.sort_by_cached_key(|&psn| psn as usize + random.below(spread));
+            let overtaken = |at: usize| {
+                order[..at]
+                    .iter()
+                    .filter(|&&early| early > order[at])
+                    .count()
+            };
+            let mut reordering = Reordering::default();
+            for (at, &psn) in order.iter().enumerate() {
+                reordering.observe(psn);
+                reordering.observe(order[random.below(at + 1)]);
+            }
+            assert_eq!(
+                Some(reordering.moa as usize),
+                (0..order.len()).map(overtaken).max()
+            );
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! Who holds how much of each switch's packet buffer.
+//!
+//! A lossy packet is charged to its egress queue, and a lossless one to its ingress port.
+
+use glbd_scenario::{Scenario, SwitchSettings};
+
+use super::PerClass;
+use crate::packet::{Class, PortId, classes_in};
+use crate::wiring::Wiring;
+
+/// The bytes charged to one port and class, by the part of the buffer that they are in.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Account {
+    dedicated: u64,
+    pub(crate) shared: u64,
+    pub(crate) headroom: u64,
+}
+
+impl Account {
+    #[inline]
+    pub(crate) fn total(&self) -> u64 {
+        self.dedicated + self.shared + self.headroom
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct PortShare {
+    dedicated_free: u64,
+    /// The traffic manager that serves the port.
+    pool: u32,
+}
+
+pub(crate) struct Buffers {
+    accounts: PerClass<Account>,
+    shares: Vec<PortShare>,
+    /// For each lossless class of each port.
+    headroom: Vec<u64>,
+    /// The free bytes of each traffic manager's shared buffer.
+    pools: Vec<u64>,
+    alpha: f64,
+    max_burst: u64,
+}
+
+impl Buffers {
+    pub(super) fn new(scenario: &Scenario, wiring: &Wiring, classes: u8) -> Buffers {
+        let settings: &SwitchSettings = &scenario.switch;
+        let ports = wiring.ports().len();
+        let mut buffers = Buffers {
+            accounts: PerClass::new(ports, classes),
+            shares: vec![PortShare::default(); ports],
+            // A test port is no part of the switch, so its headroom costs nothing.
+            headroom: vec![u64::MAX; ports],
+            pools: Vec::new(),
+            alpha: settings.alpha,
+            max_burst: settings.max_burst.bytes(),
+        };
+        let managers = u32::from(settings.traffic_managers);
+        for (switch, layout) in scenario.topology.switches().zip(scenario.buffer_layouts()) {
+            let channels = &scenario.topology[switch].ports;
+            for (number, channel) in channels.iter().enumerate() {
+                // The outer quarters of the ports go to one manager, and the inner to the other.
+                let is_inner = matches!(number * 4 / channels.len(), 1 | 2);
+                buffers.shares[channel.index()] = PortShare {
+                    dedicated_free: layout.dedicated_bytes,
+                    pool: switch.0 * managers + u32::from(is_inner) % managers,
+                };
+                buffers.headroom[channel.index()] = layout.headroom_bytes[number];
+            }
+            buffers
+                .pools
+                .extend((0..managers).map(|_| layout.shared_bytes));
+        }
+        for port in wiring.link_ports..wiring.ports().end {
+            buffers.shares[port as usize].pool = wiring.node(port).0 * managers;
+        }
+        buffers
+    }
+
+    #[inline]
+    pub(crate) fn account(&self, port: PortId, class: Class) -> &Account {
+        &self.accounts[(port, class)]
+    }
+
+    /// The dynamic threshold: how much shared buffer one account at this port may hold now.
+    #[inline]
+    pub(crate) fn limit(&self, port: PortId) -> f64 {
+        self.alpha * self.pools[self.shares[port as usize].pool as usize] as i64 as f64
+    }
+
+    /// The same for an egress queue, which the maximum burst size also bounds.
+    #[inline]
+    pub(super) fn queue_limit(&self, port: PortId) -> f64 {
+        self.limit(port).min(self.max_burst as i64 as f64)
+    }
+
+    /// Charges a lossy packet to its egress queue, if there is room.
+    #[inline]
+    pub(super) fn admit_lossy(&mut self, port: PortId, class: Class, bytes: u64) -> bool {
+        self.account(port, class).total() + bytes <= self.max_burst
+            && self.admit(port, class, bytes)
+    }
+
+    /// Takes dedicated buffer, and then shared buffer up to the dynamic threshold.
+    #[inline]
+    pub(crate) fn admit(&mut self, port: PortId, class: Class, bytes: u64) -> bool {
+        let limit = self.limit(port);
+        let share = &mut self.shares[port as usize];
+        let account = &mut self.accounts[(port, class)];
+        let pool = &mut self.pools[share.pool as usize];
+        let dedicated = bytes.min(share.dedicated_free);
+        let shared = bytes - dedicated;
+        if shared > 0 && (shared > *pool || account.shared as i64 as f64 >= limit) {
+            return false;
+        }
+        share.dedicated_free -= dedicated;
+        *pool -= shared;
+        account.dedicated += dedicated;
+        account.shared += shared;
+        true
+    }
+
+    /// Takes what is reserved for the port: PFC's headroom, or the buffer that credits stand for.
+    pub(crate) fn admit_to_headroom(&mut self, port: PortId, class: Class, bytes: u64) -> bool {
+        let account = &mut self.accounts[(port, class)];
+        let fits = account.headroom + bytes <= self.headroom[port as usize];
+        if fits {
+            account.headroom += bytes;
+        }
+        fits
+    }
+
+    /// Gives back headroom first and dedicated buffer last.
+    #[inline]
+    pub(crate) fn release(&mut self, port: PortId, class: Class, bytes: u64) {
+        let share = &mut self.shares[port as usize];
+        let account = &mut self.accounts[(port, class)];
+        let headroom = bytes.min(account.headroom);
+        let shared = (bytes - headroom).min(account.shared);
+        let dedicated = bytes - headroom - shared;
+        account.headroom -= headroom;
+        account.shared -= shared;
+        account.dedicated -= dedicated;
+        self.pools[share.pool as usize] += shared;
+        share.dedicated_free += dedicated;
+    }
+
+    pub(crate) fn charged_bytes(&self, classes: u8) -> u64 {
+        let of_port = |port| classes_in(classes).map(move |class| (port, class));
+        let accounts = (0..self.shares.len() as PortId).flat_map(of_port);
+        accounts.map(|cell| self.accounts[cell].total()).sum()
+    }
+}

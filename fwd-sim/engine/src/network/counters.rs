@@ -1,0 +1,54 @@
+//! What is counted, by port and class and for the whole run.
+
+use glbd_scenario::DropCause;
+
+use super::Tally;
+use crate::calendar::Picos;
+use crate::packet::PortId;
+
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct Counters {
+    /// But see [`Network::sent`](super::Network::sent).
+    pub(super) sent: Tally,
+    pub(crate) dropped: Tally,
+    pub(crate) marked_packets: u64,
+    pub(crate) pause_frames_sent: u64,
+    pub(crate) pause_frames_received: u64,
+    /// How often the queue has gone from free to stopped.
+    pub(crate) stops: u64,
+    /// Up to `unblocked_at`.
+    pub(super) blocked_time: Picos,
+    pub(super) blocked_at: Picos,
+    pub(crate) unblocked_at: Picos,
+    pub(crate) watchdog_discards: u64,
+    pub(crate) watchdog_recoveries: u64,
+}
+
+/// The run's books. Routing packets stay out of them.
+#[derive(Default)]
+pub(crate) struct Ledger {
+    pub(crate) injected_bytes: u64,
+    pub(crate) delivered_bytes: u64,
+    pub(crate) dropped: Tally,
+    /// For each cause that has occurred: how many packets, and at which port first.
+    pub(crate) drops: Vec<(DropCause, u64, PortId)>,
+    /// Links crossed by data packets.
+    pub(crate) packet_hops: u64,
+    /// Packets that have arrived anywhere.
+    pub(crate) movements: u64,
+}
+
+impl Ledger {
+    pub(super) fn count_drop(&mut self, cause: DropCause, port: PortId, bytes: u64) {
+        self.dropped.add(bytes);
+        match self.drops.iter_mut().find(|(seen, ..)| *seen == cause) {
+            Some((_, packets, _)) => *packets += 1,
+            None => self.drops.push((cause, 1, port)),
+        }
+    }
+
+    pub(crate) fn bytes_in_flight(&self) -> Option<u64> {
+        self.injected_bytes
+            .checked_sub(self.delivered_bytes + self.dropped.bytes)
+    }
+}

@@ -1,0 +1,309 @@
+//! A packet's way through a port: admission, queueing, scheduling, marking and the wire.
+//!
+//! A packet that finds its port free leaves at once, which costs one event for the hop. Otherwise
+//! it holds buffer until it starts to leave.
+
+use glbd_scenario::{self as scenario, DropCause, Scenario};
+
+use super::Network;
+use super::queues::Queued;
+use super::scheduler::Scheduler;
+use super::wred::Wred;
+use crate::event::Event;
+use crate::flow_control::{self, FlowControl, Frame};
+use crate::packet::{Class, Ecn, Kind, Packet, PortId, classes_in, peer};
+use crate::random::{Random, stream};
+
+pub(crate) struct DataPlane {
+    pub(crate) net: Network,
+    pub(crate) flow_control: Box<dyn FlowControl>,
+    scheduler: Scheduler,
+    wred: Wred,
+    /// The classes that flow control protects.
+    lossless: u8,
+    /// The classes of which flow control must see every packet, and not only those that queue.
+    metered: u8,
+    /// Whether any link can lose a packet. If none can, arrivals skip the checks.
+    pub(crate) has_faults: bool,
+    link_loss: Random,
+}
+
+impl DataPlane {
+    pub(crate) fn new(scenario: &Scenario, mut net: Network, seed: u64) -> DataPlane {
+        let policies = scenario.switch.queues();
+        let lossless = super::mask(&policies, |policy| policy.lossless) & net.classes;
+        let flow_control = flow_control::build(scenario, &mut net, lossless);
+        let full_packet = scenario.transport.packet_size().bytes();
+        let is_faulty = |link: &scenario::Link| link.loss > 0.0 || !link.up;
+        DataPlane {
+            scheduler: Scheduler::new(&policies, net.ports.len(), net.classes, full_packet),
+            wred: Wred::new(scenario, seed),
+            metered: if flow_control.meters_every_packet() {
+                lossless
+            } else {
+                0
+            },
+            has_faults: !scenario.events.is_empty() || net.links.iter().any(is_faulty),
+            link_loss: Random::new(seed, stream::LINK_LOSS),
+            lossless,
+            flow_control,
+            net,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_lossless(&self, class: Class) -> bool {
+        self.lossless >> class & 1 == 1
+    }
+
+    #[inline]
+    fn is_metered(&self, packet: &Packet) -> bool {
+        self.metered >> packet.class & 1 == 1 && !packet.is_routing()
+    }
+
+    /// Whether a packet has made it to this port. If not, it is counted as dropped.
+    #[inline]
+    pub(crate) fn survives_link(&mut self, port: PortId, packet: &Packet) -> bool {
+        // BGP's TCP would send a damaged segment again, long before `[bgp] delay` has passed.
+        let fault = self
+            .has_faults
+            .then(|| self.fault(port, packet.kind == Kind::Bgp));
+        if let Some(Some(cause)) = fault {
+            self.net.lose(peer(port), packet, cause);
+            return false;
+        }
+        true
+    }
+
+    fn fault(&mut self, port: PortId, is_reliable: bool) -> Option<DropCause> {
+        let link = self.net.link(port)?;
+        if !link.up {
+            return Some(DropCause::LinkDown);
+        }
+        (!is_reliable && self.link_loss.chance(link.loss)).then_some(DropCause::LinkLoss)
+    }
+
+    pub(crate) fn receive_frame(&mut self, port: PortId, frame: Frame) {
+        if !self.has_faults || self.fault(port, !frame.can_be_lost()).is_none() {
+            self.flow_control.receive(&mut self.net, port, frame);
+        }
+    }
+
+    /// Notes a packet that came in by this port and needed no buffer.
+    #[inline]
+    pub(crate) fn pass(&mut self, ingress: PortId, packet: &Packet) {
+        if self.is_metered(packet) {
+            self.flow_control.passed(&mut self.net, ingress, packet);
+        }
+    }
+
+    /// Takes a packet across a switch.
+    #[inline]
+    pub(crate) fn forward(&mut self, ingress: PortId, egress: PortId, packet: Packet) {
+        if self
+            .net
+            .port(egress)
+            .is_free_for(packet.class, self.net.now())
+        {
+            self.transmit(egress, packet);
+            self.pass(ingress, &packet);
+        } else if let Err(cause) = self.admit(ingress, egress, &packet) {
+            self.pass(ingress, &packet);
+            self.net.refuse(egress, &packet, cause);
+        } else {
+            self.enqueue(ingress, egress, packet);
+        }
+    }
+
+    /// Sends a packet that the port's own node has made. It takes none of a switch's buffer.
+    #[inline]
+    pub(crate) fn originate(&mut self, port: PortId, packet: Packet) {
+        if self
+            .net
+            .port(port)
+            .is_free_for(packet.class, self.net.now())
+        {
+            self.transmit(port, packet);
+        } else {
+            self.enqueue(port, port, packet);
+        }
+    }
+
+    /// Puts a packet on the wire. The port must be free, and the class not blocked.
+    #[inline(always)]
+    pub(crate) fn transmit(&mut self, port: PortId, packet: Packet) {
+        self.net.transmit(port, packet);
+        if self.is_metered(&packet) {
+            self.flow_control.sent(&mut self.net, port, &packet);
+        }
+    }
+
+    #[inline]
+    fn admit(&mut self, ingress: PortId, egress: PortId, packet: &Packet) -> Result<(), DropCause> {
+        let (port, class) = (self.net.port(egress), packet.class);
+        if !port.up {
+            return Err(DropCause::LinkDown);
+        }
+        if port.discarding >> class & 1 == 1 {
+            self.net.counters[(egress, class)].watchdog_discards += 1;
+            return Err(DropCause::Watchdog);
+        }
+        if self.is_lossless(class) {
+            let admitted = self.flow_control.admit(&mut self.net, ingress, packet);
+            return admitted.then_some(()).ok_or(DropCause::HeadroomFull);
+        }
+        if self.wred.profile.drops
+            && packet.ecn == Ecn::NotCapable
+            && self.wred_strikes(ingress, egress, class)
+        {
+            return Err(DropCause::Wred);
+        }
+        let admitted = self.net.buffers.admit_lossy(egress, class, packet.bytes());
+        admitted.then_some(()).ok_or(DropCause::QueueFull)
+    }
+
+    #[inline]
+    fn wred_strikes(&mut self, ingress: PortId, egress: PortId, class: Class) -> bool {
+        let net = &self.net;
+        let depth = net.queues.get(egress, class).bytes;
+        if depth == 0 || !net.port(egress).is_link {
+            return false;
+        }
+        let holder = if self.is_lossless(class) {
+            ingress
+        } else {
+            egress
+        };
+        let available = self
+            .wred
+            .profile
+            .lane_bytes
+            .unwrap_or_else(|| net.buffers.queue_limit(holder));
+        self.wred
+            .strikes(depth, available, || net.rate(egress).unwrap_or_default())
+    }
+
+    #[inline]
+    fn enqueue(&mut self, ingress: PortId, egress: PortId, packet: Packet) {
+        self.net.queues.push(egress, packet, ingress);
+        let port = &mut self.net.ports[egress as usize];
+        port.queued_bytes += packet.bytes();
+        port.waiting |= 1 << packet.class;
+        if (port.blocked & !port.discarding) >> packet.class & 1 == 0 {
+            self.net.wake(egress);
+        }
+    }
+
+    /// Takes the head of a queue, and gives back its buffer.
+    #[inline(always)]
+    fn dequeue(&mut self, id: PortId, class: Class) -> Queued {
+        let queued = self.net.queues.pop(id, class);
+        let port = &mut self.net.ports[id as usize];
+        port.queued_bytes -= queued.packet.bytes();
+        if self.net.queues.get(id, class).packets == 0 {
+            port.waiting &= !(1 << class);
+        }
+        if !self.holds_buffer(id, &queued) {
+        } else if self.is_lossless(class) {
+            self.flow_control
+                .release(&mut self.net, queued.ingress, &queued.packet);
+        } else {
+            self.net.buffers.release(id, class, queued.packet.bytes());
+        }
+        queued
+    }
+
+    /// Whether a packet in this port's queue is charged to the switch's buffer.
+    #[inline]
+    pub(crate) fn holds_buffer(&self, port: PortId, queued: &Queued) -> bool {
+        !queued.packet.is_routing() && !self.net.port(port).is_nic
+    }
+
+    /// Handles `PortReady`. True if the port is free and has nothing queued that it may send.
+    #[inline]
+    pub(crate) fn serve(&mut self, id: PortId) -> bool {
+        let now = self.net.now();
+        let port = &mut self.net.ports[id as usize];
+        port.woken = false;
+        if port.discarding & port.waiting != 0 || !port.up {
+            self.discard(id);
+        }
+        let port = self.net.port(id);
+        if port.busy_until > now {
+            self.net.wake(id);
+            return false;
+        }
+        let ready = port.waiting & !port.blocked;
+        if ready == 0 {
+            return true;
+        }
+        match self.scheduler.within_peak(id, port, ready, now) {
+            Ok(rivals) => self.send_next(id, rivals),
+            Err(later) => self.net.calendar.schedule(later, Event::PeakRateAllows(id)),
+        }
+        false
+    }
+
+    #[inline]
+    fn send_next(&mut self, id: PortId, rivals: u8) {
+        let class = self.scheduler.choose(id, rivals);
+        let Queued {
+            mut packet,
+            ingress,
+            ..
+        } = self.dequeue(id, class);
+        self.scheduler.charge(
+            id,
+            self.net.port(id),
+            rivals,
+            class,
+            packet.bytes(),
+            self.net.now(),
+        );
+        if packet.ecn == Ecn::Capable
+            && self.wred.profile.marks
+            && self.wred_strikes(ingress, id, class)
+            && !self.flow_control.is_victim(id, class)
+        {
+            packet.ecn = Ecn::Marked;
+            self.net.counters[(id, class)].marked_packets += 1;
+        }
+        self.transmit(id, packet);
+        let port = self.net.port(id);
+        if port.waiting & !port.blocked != 0 {
+            self.net.wake(id);
+        }
+    }
+
+    #[cold]
+    fn discard(&mut self, id: PortId) {
+        let port = self.net.port(id);
+        let (classes, cause) = match port.up {
+            true => (port.waiting & port.discarding, DropCause::Watchdog),
+            false => (port.waiting, DropCause::LinkDown),
+        };
+        for class in classes_in(classes) {
+            for _ in 0..self.net.queues.get(id, class).packets {
+                let packet = self.dequeue(id, class).packet;
+                self.net.counters[(id, class)].watchdog_discards +=
+                    u64::from(cause == DropCause::Watchdog);
+                self.net.refuse(id, &packet, cause);
+            }
+        }
+    }
+
+    pub(crate) fn change_link(&mut self, event: &scenario::Event) {
+        let link = &mut self.net.links[event.link.index()];
+        let was_up = link.up;
+        event.apply(link);
+        let restarted = link.up != was_up;
+        for channel in event.link.channels() {
+            self.net.follow_link(channel.0);
+            self.net.wake(channel.0);
+        }
+        for channel in event.link.channels() {
+            self.flow_control
+                .link_changed(&mut self.net, channel.0, restarted);
+        }
+    }
+}

@@ -1,0 +1,227 @@
+//! Ports, links, queues and buffers.
+//!
+//! [`Network`] is their state, which link flow control, path choice and NICs all work on.
+//! [`DataPlane`] moves packets through it.
+
+mod buffers;
+mod counters;
+mod data_plane;
+mod per_class;
+mod port;
+mod queues;
+mod scheduler;
+mod wred;
+
+use glbd_scenario::{DropCause, Link, QueuePolicy, Scenario};
+use glbd_types::Rate;
+
+pub(crate) use buffers::Buffers;
+pub(crate) use counters::{Counters, Ledger};
+pub(crate) use data_plane::DataPlane;
+pub(crate) use per_class::PerClass;
+pub(crate) use port::{ByteTime, Port, Tally};
+pub(crate) use queues::Queues;
+
+use crate::calendar::{Calendar, Picos, picos};
+use crate::event::Event;
+use crate::flow_control::Frame;
+use crate::packet::{Class, Kind, Packet, PortId, classes_in, peer};
+use crate::wiring::Wiring;
+
+/// The classes whose policy passes a test.
+pub(crate) fn mask(policies: &[QueuePolicy; 8], test: impl Fn(&QueuePolicy) -> bool) -> u8 {
+    let bits = policies.iter().enumerate();
+    bits.map(|(class, policy)| u8::from(test(policy)) << class)
+        .sum()
+}
+
+pub(crate) struct Network {
+    pub(crate) calendar: Calendar,
+    pub(crate) ports: Vec<Port>,
+    /// As they are now. Test ports have none.
+    pub(crate) links: Vec<Link>,
+    pub(crate) queues: Queues,
+    pub(crate) buffers: Buffers,
+    pub(crate) counters: PerClass<Counters>,
+    pub(crate) ledger: Ledger,
+    /// The bytes that were offered to each port and that it never sent.
+    refused_bytes: Vec<u64>,
+    /// The classes that this run uses.
+    pub(crate) classes: u8,
+    main_class: Class,
+    switch_latency: Picos,
+}
+
+impl Network {
+    pub(crate) fn new(
+        scenario: &Scenario,
+        wiring: &Wiring,
+        classes: u8,
+        main_class: Class,
+    ) -> Network {
+        let count = wiring.ports().len();
+        let shaped = mask(&scenario.switch.queues(), |policy| policy.peak < 1.0);
+        let port = |id| {
+            let (is_nic, is_link) = (wiring.nic(id).is_some(), wiring.channel(id).is_some());
+            let shaped = if is_link && !is_nic { shaped } else { 0 };
+            Port {
+                is_nic,
+                is_link,
+                shaped,
+                up: true,
+                ..Port::default()
+            }
+        };
+        let mut network = Network {
+            calendar: Calendar::new(),
+            ports: wiring.ports().map(port).collect(),
+            links: scenario.topology.links().to_vec(),
+            queues: Queues::new(count, classes),
+            buffers: Buffers::new(scenario, wiring, classes),
+            counters: PerClass::new(count, classes),
+            ledger: Ledger::default(),
+            refused_bytes: vec![0; count],
+            classes,
+            main_class,
+            switch_latency: picos(scenario.switch.latency),
+        };
+        (0..wiring.link_ports).for_each(|port| network.follow_link(port));
+        network
+    }
+
+    /// Gives a port its link's present rate, delay and state.
+    fn follow_link(&mut self, id: PortId) {
+        let link = &self.links[id as usize / 2];
+        let latency = if self.port(peer(id)).is_nic {
+            0
+        } else {
+            self.switch_latency
+        };
+        let delay = picos(link.delay) + latency;
+        let port = &mut self.ports[id as usize];
+        if delay < port.delay {
+            // Nothing may overtake what is on the wire.
+            port.busy_until = port.busy_until.max(self.calendar.now()) + (port.delay - delay);
+        }
+        (port.byte_time, port.delay, port.up) = (ByteTime::at(link.rate), delay, link.up);
+    }
+
+    #[inline]
+    pub(crate) fn now(&self) -> Picos {
+        self.calendar.now()
+    }
+
+    #[inline]
+    pub(crate) fn port(&self, id: PortId) -> &Port {
+        &self.ports[id as usize]
+    }
+
+    /// `None` at a test port.
+    pub(crate) fn link(&self, port: PortId) -> Option<&Link> {
+        self.links.get(port as usize / 2)
+    }
+
+    /// `None` at a test port, whose rate is unlimited.
+    pub(crate) fn rate(&self, port: PortId) -> Option<Rate> {
+        self.link(port).map(|link| link.rate)
+    }
+
+    /// Has the port look for something to send as soon as it is free.
+    #[inline]
+    pub(crate) fn wake(&mut self, id: PortId) {
+        let port = &mut self.ports[id as usize];
+        if !port.woken {
+            port.woken = true;
+            let at = port.busy_until.max(self.calendar.now());
+            self.calendar.schedule(at, Event::PortReady(id));
+        }
+    }
+
+    /// Puts a packet on the wire. The port must be free.
+    #[inline(always)]
+    fn transmit(&mut self, id: PortId, packet: Packet) {
+        let port = &mut self.ports[id as usize];
+        port.busy_until = self.calendar.now() + port.byte_time.of(packet.bytes());
+        port.sent_bytes += packet.bytes();
+        if packet.class == self.main_class {
+            port.main_class_sent.add(packet.bytes());
+        } else {
+            self.counters[(id, packet.class)].sent.add(packet.bytes());
+        }
+        self.ledger.packet_hops += u64::from(port.is_link & (packet.kind == Kind::Data));
+        self.calendar.schedule(
+            port.busy_until + port.delay,
+            Event::Arrival(peer(id), packet),
+        );
+    }
+
+    /// Sends a flow-control frame straight after the packet in progress. The far end acts on it
+    /// `reaction` after it arrives.
+    pub(crate) fn send_frame(&mut self, id: PortId, frame: Frame, bytes: u64, reaction: Picos) {
+        let port = &mut self.ports[id as usize];
+        port.busy_until = port.busy_until.max(self.calendar.now()) + port.byte_time.of(bytes);
+        let at = port.busy_until + port.delay + reaction;
+        self.calendar.schedule(at, Event::Frame(peer(id), frame));
+    }
+
+    /// Stops these classes of a port, or lets them go on.
+    pub(crate) fn set_blocked(&mut self, id: PortId, classes: u8, blocked: bool) {
+        let now = self.now();
+        let port = &mut self.ports[id as usize];
+        let changed = classes & self.classes & if blocked { !port.blocked } else { port.blocked };
+        port.blocked ^= changed;
+        for class in classes_in(changed) {
+            let counters = &mut self.counters[(id, class)];
+            if blocked {
+                counters.stops += 1;
+                counters.blocked_at = now;
+            } else {
+                counters.blocked_time += now.saturating_sub(counters.blocked_at);
+                counters.unblocked_at = now;
+            }
+        }
+        if !blocked && changed != 0 {
+            self.wake(id);
+        }
+    }
+
+    /// Drops a packet that was offered to this port.
+    pub(crate) fn refuse(&mut self, port: PortId, packet: &Packet, cause: DropCause) {
+        self.refused_bytes[port as usize] += packet.bytes();
+        self.lose(port, packet, cause);
+    }
+
+    /// Drops a packet that this port has sent.
+    pub(crate) fn lose(&mut self, port: PortId, packet: &Packet, cause: DropCause) {
+        if !packet.is_routing() {
+            self.counters[(port, packet.class)]
+                .dropped
+                .add(packet.bytes());
+            self.ledger.count_drop(cause, port, packet.bytes());
+        }
+    }
+
+    pub(crate) fn sent(&self, port: PortId, class: Class) -> Tally {
+        match class == self.main_class {
+            true => self.port(port).main_class_sent,
+            false => self.counters[(port, class)].sent,
+        }
+    }
+
+    pub(crate) fn refused_bytes(&self, port: PortId) -> u64 {
+        self.refused_bytes[port as usize]
+    }
+
+    pub(crate) fn offered_bytes(&self, id: PortId) -> u64 {
+        self.port(id).sent_bytes + self.port(id).queued_bytes + self.refused_bytes(id)
+    }
+
+    /// For how long flow control has stopped a queue so far.
+    pub(crate) fn blocked_time(&self, port: PortId, class: Class) -> Picos {
+        let counters = &self.counters[(port, class)];
+        match self.port(port).blocked >> class & 1 {
+            1 => counters.blocked_time + self.now().saturating_sub(counters.blocked_at),
+            _ => counters.blocked_time,
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! A table with a cell for each port and class.
+
+use std::ops::{Index, IndexMut};
+
+use crate::packet::{Class, PortId};
+
+/// Each class has its own array, and one that the run does not use has none.
+pub(crate) struct PerClass<T>([Vec<T>; 8]);
+
+impl<T: Clone + Default> PerClass<T> {
+    pub(crate) fn new(ports: usize, classes: u8) -> PerClass<T> {
+        let length = |class: usize| ports * usize::from(classes >> class & 1);
+        PerClass(std::array::from_fn(|class| {
+            vec![T::default(); length(class)]
+        }))
+    }
+}
+
+impl<T> Index<(PortId, Class)> for PerClass<T> {
+    type Output = T;
+
+    #[inline]
+    fn index(&self, (port, class): (PortId, Class)) -> &T {
+        &self.0[usize::from(class & 7)][port as usize]
+    }
+}
+
+impl<T> IndexMut<(PortId, Class)> for PerClass<T> {
+    #[inline]
+    fn index_mut(&mut self, (port, class): (PortId, Class)) -> &mut T {
+        &mut self.0[usize::from(class & 7)][port as usize]
+    }
+}

@@ -1,0 +1,91 @@
+//! Packets that wait, as linked lists in one slab.
+
+use super::PerClass;
+use crate::packet::{Class, Packet, PortId};
+
+const END: u32 = u32::MAX;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Queued {
+    pub(crate) packet: Packet,
+    /// The port that it came in by; its own port if this node made it.
+    pub(crate) ingress: PortId,
+    next: u32,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Queue {
+    head: u32,
+    tail: u32,
+    pub(crate) packets: u32,
+    pub(crate) bytes: u64,
+    pub(crate) peak_bytes: u64,
+}
+
+pub(crate) struct Queues {
+    queues: PerClass<Queue>,
+    slab: Vec<Queued>,
+    first_free: u32,
+}
+
+impl Queues {
+    pub(super) fn new(ports: usize, classes: u8) -> Queues {
+        Queues {
+            queues: PerClass::new(ports, classes),
+            slab: Vec::new(),
+            first_free: END,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn get(&self, port: PortId, class: Class) -> &Queue {
+        &self.queues[(port, class)]
+    }
+
+    #[inline]
+    pub(super) fn push(&mut self, port: PortId, packet: Packet, ingress: PortId) {
+        let queued = Queued {
+            packet,
+            ingress,
+            next: END,
+        };
+        let mut index = self.first_free;
+        match self.slab.get_mut(index as usize) {
+            Some(free) => self.first_free = std::mem::replace(free, queued).next,
+            None => {
+                index = self.slab.len() as u32;
+                self.slab.push(queued);
+            }
+        }
+        let queue = &mut self.queues[(port, packet.class)];
+        match queue.packets {
+            0 => queue.head = index,
+            _ => self.slab[queue.tail as usize].next = index,
+        }
+        queue.tail = index;
+        queue.packets += 1;
+        queue.bytes += packet.bytes();
+        queue.peak_bytes = queue.peak_bytes.max(queue.bytes);
+    }
+
+    /// The queue must not be empty.
+    #[inline]
+    pub(super) fn pop(&mut self, port: PortId, class: Class) -> Queued {
+        let queue = &mut self.queues[(port, class)];
+        let index = queue.head;
+        let queued = self.slab[index as usize];
+        self.slab[index as usize].next = std::mem::replace(&mut self.first_free, index);
+        queue.head = queued.next;
+        queue.packets -= 1;
+        queue.bytes -= queued.packet.bytes();
+        queued
+    }
+
+    /// From the head.
+    pub(crate) fn iter(&self, port: PortId, class: Class) -> impl Iterator<Item = &Queued> {
+        let queue = self.get(port, class);
+        let head = self.slab.get(queue.head as usize);
+        std::iter::successors(head, |queued| self.slab.get(queued.next as usize))
+            .take(queue.packets as usize)
+    }
+}

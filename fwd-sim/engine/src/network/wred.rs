@@ -1,0 +1,39 @@
+//! WRED: the chance that a queue of some depth marks a packet, or drops one that cannot be marked.
+
+use glbd_scenario::{EcnProfile, Scenario};
+use glbd_types::Rate;
+
+use crate::random::{Random, stream};
+
+pub(super) struct Wred {
+    pub(super) profile: EcnProfile,
+    random: Random,
+}
+
+impl Wred {
+    pub(super) fn new(scenario: &Scenario, seed: u64) -> Wred {
+        Wred {
+            profile: scenario.ecn_profile(),
+            random: Random::new(seed, stream::MARKING),
+        }
+    }
+
+    /// `available` is the buffer that the queue could have, and `rate` its port's.
+    #[inline]
+    pub(super) fn strikes(&mut self, depth: u64, available: f64, rate: impl Fn() -> Rate) -> bool {
+        let scale = match self.profile.scales_from {
+            Some(base) => rate().bytes_per_second() / base.bytes_per_second(),
+            None => 1.0,
+        };
+        let depth = depth as i64 as f64;
+        let min = self.profile.min.bytes_of(available) * scale;
+        if depth <= min {
+            return false;
+        }
+        let max = self.profile.max.bytes_of(available) * scale;
+        depth > max
+            || self
+                .random
+                .chance(self.profile.probability * (depth - min) / (max - min))
+    }
+}

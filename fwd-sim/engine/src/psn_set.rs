@@ -1,0 +1,117 @@
+//! A set of packet numbers that fills up from zero.
+
+use std::collections::VecDeque;
+
+use crate::packet::Psn;
+
+/// While packets come in order it is two counters, and touches no other memory.
+#[derive(Default)]
+pub(crate) struct PsnSet {
+    /// The lowest number that is missing.
+    floor: Psn,
+    /// One past the highest number that is present.
+    ceiling: Psn,
+    /// From the word that holds `floor`. Bits below `floor` mean nothing.
+    words: VecDeque<u64>,
+}
+
+impl PsnSet {
+    #[inline]
+    pub(crate) fn floor(&self) -> Psn {
+        self.floor
+    }
+
+    #[inline]
+    pub(crate) fn ceiling(&self) -> Psn {
+        self.ceiling
+    }
+
+    fn word_of(&self, psn: Psn) -> usize {
+        (psn / 64 - self.floor / 64) as usize
+    }
+
+    #[inline]
+    pub(crate) fn contains(&self, psn: Psn) -> bool {
+        psn < self.floor
+            || psn < self.ceiling && self.words[self.word_of(psn)] >> (psn % 64) & 1 == 1
+    }
+
+    /// True if it is new.
+    #[inline]
+    pub(crate) fn insert(&mut self, psn: Psn) -> bool {
+        if psn == self.floor {
+            self.fill_to(psn + 1);
+            return true;
+        }
+        if self.contains(psn) {
+            return false;
+        }
+        let word = self.word_of(psn);
+        self.words.resize(self.words.len().max(word + 1), 0);
+        self.words[word] |= 1 << (psn % 64);
+        self.ceiling = self.ceiling.max(psn + 1);
+        true
+    }
+
+    /// Inserts every number below `end`.
+    #[inline]
+    pub(crate) fn fill_to(&mut self, end: Psn) {
+        if end >= self.ceiling {
+            (self.floor, self.ceiling) = (end, end);
+            self.words.clear();
+        } else if end > self.floor {
+            let floor = (end..self.ceiling)
+                .find(|&psn| !self.contains(psn))
+                .unwrap_or(self.ceiling);
+            self.words.drain(..self.word_of(floor));
+            self.floor = floor;
+        }
+    }
+
+    /// How many members are higher than `psn`, which must be missing.
+    #[inline]
+    pub(crate) fn count_above(&self, psn: Psn) -> u32 {
+        if psn >= self.ceiling {
+            return 0;
+        }
+        let word = self.word_of(psn);
+        let later: u32 = self
+            .words
+            .range(word + 1..)
+            .map(|bits| bits.count_ones())
+            .sum();
+        (self.words[word] >> (psn % 64)).count_ones() + later
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+    use crate::random::Random;
+
+    #[test]
+    fn it_agrees_with_a_plain_set() {
+        for seed in 0..200 {
+            let mut random = Random::new(seed, 0);
+            let (mut set, mut plain) = (PsnSet::default(), BTreeSet::new());
+            let spread = 1 + random.below(300);
+            for _ in 0..1_000 {
+                let psn = (set.floor() + random.below(spread) as Psn)
+                    .saturating_sub(random.below(3) as Psn);
+                if random.below(50) == 0 {
+                    set.fill_to(psn);
+                    plain.extend(0..psn);
+                    continue;
+                }
+                if !plain.contains(&psn) {
+                    assert_eq!(set.count_above(psn) as usize, plain.range(psn..).count());
+                }
+                assert_eq!(set.insert(psn), plain.insert(psn));
+                assert_eq!(plain.range(..set.floor()).count(), set.floor() as usize);
+                assert!(!plain.contains(&set.floor()));
+            }
+        }
+    }
+}

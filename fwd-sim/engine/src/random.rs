@@ -1,0 +1,54 @@
+//! Seeded chance and hashing, the same on every machine.
+
+use rand_core::RngCore;
+use rand_pcg::Pcg64Mcg;
+
+/// Each use of chance has its own stream, so that a scheme's draws never change the traffic.
+pub(crate) mod stream {
+    pub(crate) const TRAFFIC: u64 = 1;
+    pub(crate) const PATHS: u64 = 2;
+    pub(crate) const MARKING: u64 = 3;
+    pub(crate) const LINK_LOSS: u64 = 4;
+    pub(crate) const REPORTS: u64 = 5;
+}
+
+pub(crate) struct Random(Pcg64Mcg);
+
+impl Random {
+    pub(crate) fn new(seed: u64, stream: u64) -> Random {
+        let high = mix(seed ^ mix(stream));
+        Random(Pcg64Mcg::new(
+            u128::from(high) << 64 | u128::from(mix(high)),
+        ))
+    }
+
+    #[inline]
+    pub(crate) fn bits(&mut self) -> u64 {
+        self.0.next_u64()
+    }
+
+    #[inline]
+    pub(crate) fn below(&mut self, bound: usize) -> usize {
+        ((u128::from(self.bits()) * bound as u128) >> 64) as usize
+    }
+
+    /// Uniform from 0 up to 1.
+    #[inline]
+    pub(crate) fn fraction(&mut self) -> f64 {
+        (self.bits() >> 11) as f64 / (1_u64 << 53) as f64
+    }
+
+    #[inline]
+    pub(crate) fn chance(&mut self, probability: f64) -> bool {
+        probability > 0.0 && self.fraction() < probability
+    }
+}
+
+/// SplitMix64's output function: each bit of the result depends on every bit of `value`.
+#[inline]
+pub(crate) fn mix(value: u64) -> u64 {
+    let value = value.wrapping_add(0x9e37_79b9_7f4a_7c15);
+    let value = (value ^ value >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    let value = (value ^ value >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+    value ^ value >> 31
+}

@@ -1,0 +1,189 @@
+//! One switch's BGP speaker, and the TCP connections on its links.
+
+use std::net::IpAddr;
+
+use glbd_scenario::{Channel, NodeIndex, Scenario, Topology};
+use glbd_speaker::{
+    Action, Addresses, Config, ConfigError, ConnectionId, Family, Forwarding, Link, NeighborConfig,
+    NeighborSettings, Speaker,
+};
+use glbd_types::{LinkId, NeighborId, Rate, Span, Time};
+use ipnet::IpNet;
+
+use crate::packet::PortId;
+
+/// What one end of a TCP connection tells the other.
+#[derive(Clone, Debug)]
+pub(crate) enum Segment {
+    /// These three name the connection as its opener knows it.
+    Open(ConnectionId),
+    Accept(ConnectionId),
+    Refuse(ConnectionId),
+    Bytes(Vec<u8>),
+    Close,
+}
+
+#[derive(Clone)]
+struct Session {
+    port: PortId,
+    addresses: Addresses,
+    connection: Option<ConnectionId>,
+}
+
+/// A link is known to the router by the number of its port in the whole fabric.
+#[derive(Clone)]
+pub(super) struct BgpNode {
+    speaker: Speaker,
+    /// By neighbour, which is also in ascending order of port.
+    sessions: Vec<Session>,
+}
+
+pub(crate) fn link_address(topology: &Topology, channel: Channel) -> IpAddr {
+    topology.link_address(channel).addr().into()
+}
+
+/// A switch's ports that lead to other switches.
+pub(super) fn fabric_channels(
+    topology: &Topology,
+    switch: NodeIndex,
+) -> impl Iterator<Item = Channel> {
+    let channels = topology[switch].ports.iter().copied();
+    channels.filter(|channel| topology.is_fabric(channel.link()))
+}
+
+impl BgpNode {
+    pub(super) fn new(
+        scenario: &Scenario,
+        switch: NodeIndex,
+        networks: Vec<IpNet>,
+    ) -> Result<BgpNode, ConfigError> {
+        let topology = &scenario.topology;
+        let router = topology.router(switch);
+        let mut config = Config::new(router.asn, router.id);
+        config.networks = networks;
+        config.bgp.max_paths = glbd_speaker::MAX_PATHS;
+        let speaker = Speaker::new(Time::ZERO, config, switch.0.into())?;
+        let mut node = BgpNode {
+            speaker,
+            sessions: Vec::new(),
+        };
+        let mut channels: Vec<Channel> = fabric_channels(topology, switch).collect();
+        channels.sort();
+        for channel in channels {
+            let link = &topology[channel.link()];
+            node.set_link(Time::ZERO, channel.0, link.up, link.rate);
+            let mut settings = NeighborSettings::default();
+            settings.passive = channel.side() == 1;
+            // A failed link is seen at once, so keepalives would have nothing to find.
+            settings.hold_time = Span::ZERO;
+            settings.families = [Family::Ipv4].into();
+            settings.nhc = scenario.routers[switch.index()].nnhn;
+            let [local, remote] =
+                [channel, channel.reverse()].map(|end| link_address(topology, end));
+            let mut neighbor = NeighborConfig::new(remote.to_string(), settings);
+            neighbor.link = Some(LinkId(channel.0));
+            let addresses = Addresses::new(local, remote, neighbor.link);
+            node.speaker.add_neighbor(Time::ZERO, neighbor)?;
+            node.sessions.push(Session {
+                port: channel.0,
+                addresses,
+                connection: None,
+            });
+        }
+        Ok(node)
+    }
+
+    pub(super) fn set_link(&mut self, now: Time, port: PortId, up: bool, rate: Rate) {
+        self.speaker.set_link(
+            now,
+            LinkId(port),
+            Link {
+                up,
+                bandwidth: Some(rate),
+            },
+        );
+    }
+
+    /// Takes a segment that came in by `port`, and returns TCP's own answer.
+    pub(super) fn receive(
+        &mut self,
+        now: Time,
+        port: PortId,
+        segment: &Segment,
+    ) -> Option<Segment> {
+        let neighbor = self
+            .sessions
+            .binary_search_by_key(&port, |session| session.port)
+            .ok()?;
+        let session = &mut self.sessions[neighbor];
+        match *segment {
+            Segment::Open(theirs) => {
+                if let Some(old) = session.connection {
+                    self.speaker
+                        .closed(now, old, "the neighbour connected again");
+                }
+                session.connection =
+                    self.speaker
+                        .accept(now, NeighborId(neighbor as u32), session.addresses);
+                return Some(
+                    session
+                        .connection
+                        .map_or(Segment::Refuse(theirs), |_| Segment::Accept(theirs)),
+                );
+            }
+            Segment::Accept(ours) => {
+                session.connection = Some(ours);
+                self.speaker.connected(now, ours, session.addresses);
+            }
+            Segment::Refuse(ours) => self.speaker.closed(now, ours, "connection refused"),
+            Segment::Bytes(ref bytes) => self.speaker.receive(now, session.connection?, bytes),
+            Segment::Close => {
+                self.speaker
+                    .closed(now, session.connection.take()?, "closed by the neighbour")
+            }
+        }
+        None
+    }
+
+    /// Selects routes. Call until it returns `None`, and then [`BgpNode::send_all`].
+    pub(super) fn poll_forwarding(&mut self) -> Option<Forwarding> {
+        self.speaker.poll_forwarding()
+    }
+
+    /// Gives each segment that the speaker has to send, with its port.
+    pub(super) fn send_all(&mut self, now: Time, mut send: impl FnMut(PortId, Segment)) {
+        while let Some(action) = self.speaker.poll_action() {
+            let port_of =
+                |connection: ConnectionId| self.sessions[connection.neighbor().0 as usize].port;
+            match action {
+                Action::Connect(connection) => send(port_of(connection), Segment::Open(connection)),
+                Action::Send(connection) => {
+                    let mut bytes = Vec::new();
+                    while self.speaker.transmit(now, connection, &mut bytes, 1 << 20) {}
+                    send(port_of(connection), Segment::Bytes(bytes));
+                }
+                Action::Close(connection, last_bytes) => {
+                    let session = &mut self.sessions[connection.neighbor().0 as usize];
+                    if session
+                        .connection
+                        .take_if(|open| *open == connection)
+                        .is_some()
+                    {
+                        send(session.port, Segment::Bytes(last_bytes));
+                        send(session.port, Segment::Close);
+                    }
+                }
+                Action::Forget(_) => {}
+            }
+        }
+        while self.speaker.poll_event().is_some() {}
+    }
+
+    pub(super) fn deadline(&self) -> Option<Time> {
+        self.speaker.deadline()
+    }
+
+    pub(super) fn handle_timeout(&mut self, now: Time) {
+        self.speaker.handle_timeout(now);
+    }
+}

@@ -1,0 +1,118 @@
+//! BGP before time 0, run once for all schemes and seeds.
+//!
+//! Nothing is timed yet, so the routers work in rounds: all send what they have, and then all
+//! select routes from what they received.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use glbd_scenario::Scenario;
+use glbd_speaker::Forwarding;
+use glbd_types::{GroupId, Handover, Neighbor, NeighborId, PathGroup, Time};
+
+use super::bgp_node::{BgpNode, Segment};
+use crate::Error;
+use crate::packet::{PortId, peer};
+use crate::wiring::Wiring;
+
+/// A Clos needs about one round for each stage, and five to open its sessions.
+const MOST_ROUNDS: usize = 1_000;
+
+/// What one switch's BGP has settled on.
+pub(crate) struct Rib {
+    pub(super) neighbors: BTreeMap<NeighborId, Neighbor>,
+    pub(crate) groups: BTreeMap<GroupId, PathGroup>,
+    /// By destination.
+    pub(crate) routes: Vec<Option<GroupId>>,
+}
+
+impl Rib {
+    fn apply(&mut self, wiring: &Wiring, change: Forwarding) {
+        match change {
+            Forwarding::Handover(Handover::NeighborUp(id, neighbor)) => {
+                _ = self.neighbors.insert(id, neighbor)
+            }
+            Forwarding::Handover(Handover::NeighborDown(id)) => _ = self.neighbors.remove(&id),
+            Forwarding::Handover(Handover::AddGroup { id, group, .. }) => {
+                _ = self.groups.insert(id, group)
+            }
+            Forwarding::Handover(Handover::RemoveGroup(id)) => _ = self.groups.remove(&id),
+            Forwarding::Route { prefix, group } => {
+                for &destination in &wiring.prefixes[&prefix] {
+                    self.routes[usize::from(destination)] = group;
+                }
+            }
+            Forwarding::Converged => {}
+        }
+    }
+}
+
+pub(crate) struct Converged {
+    pub(crate) ribs: Vec<Rib>,
+    /// A run copies a speaker when it first has something to tell it. Only events can lead to
+    /// that, so without any the speakers are not kept.
+    pub(super) nodes: Vec<Arc<BgpNode>>,
+}
+
+impl Converged {
+    pub(crate) fn new(scenario: &Scenario, wiring: &Wiring) -> Result<Converged, Error> {
+        let mut networks = vec![Vec::new(); wiring.switches as usize];
+        for (&prefix, destinations) in &wiring.prefixes {
+            networks[wiring.destinations[usize::from(destinations[0])]
+                .switch
+                .index()]
+            .push(prefix);
+        }
+        let mut nodes = Vec::new();
+        for (switch, networks) in scenario.topology.switches().zip(networks) {
+            nodes.push(BgpNode::new(scenario, switch, networks).map_err(|error| {
+                Error::Router {
+                    switch: scenario.topology[switch].name.clone(),
+                    cause: error.to_string(),
+                }
+            })?);
+        }
+        let empty = |_| Rib {
+            neighbors: BTreeMap::new(),
+            groups: BTreeMap::new(),
+            routes: vec![None; wiring.destinations.len()],
+        };
+        let mut ribs: Vec<Rib> = (0..nodes.len()).map(empty).collect();
+        for _ in 0..MOST_ROUNDS {
+            for (node, rib) in nodes.iter_mut().zip(&mut ribs) {
+                while let Some(change) = node.poll_forwarding() {
+                    rib.apply(wiring, change);
+                }
+            }
+            if !exchange(&mut nodes, wiring) {
+                let kept = if scenario.events.is_empty() {
+                    0
+                } else {
+                    nodes.len()
+                };
+                let nodes = nodes.into_iter().take(kept).map(Arc::new).collect();
+                return Ok(Converged { ribs, nodes });
+            }
+        }
+        Err(Error::NoConvergence)
+    }
+}
+
+/// Delivers what each router has to send. False if none had anything.
+fn exchange(nodes: &mut [BgpNode], wiring: &Wiring) -> bool {
+    let mut outbox: Vec<(PortId, Segment)> = Vec::new();
+    let mut any_sent = false;
+    for sender in 0..nodes.len() {
+        nodes[sender].send_all(Time::ZERO, |port, segment| outbox.push((port, segment)));
+        any_sent |= !outbox.is_empty();
+        for first in outbox.drain(..) {
+            let mut next = Some(first);
+            while let Some((port, segment)) = next {
+                let receiver = &mut nodes[wiring.node(peer(port)).index()];
+                let answer = receiver.receive(Time::ZERO, peer(port), &segment);
+                next = answer.map(|answer| (peer(port), answer));
+            }
+        }
+    }
+    any_sent
+}

@@ -1,0 +1,147 @@
+//! One switch's GLB half, fed from its ports' counters.
+
+use glbd_router::{GlbHalf, GlbSettings, LinkSample, LinkState, Mode, PathState, Role};
+use glbd_scenario::{NodeIndex, Scenario};
+use glbd_types::{LinkId, Span, Time};
+
+use super::bgp_node::fabric_channels;
+use super::router_time;
+use crate::balancing::{Tables, Weights};
+use crate::calendar::{Alarm, NANOSECOND, Picos};
+use crate::event::Event;
+use crate::network::Network;
+use crate::packet::PortId;
+use crate::random::Random;
+
+/// Router-Info carries a quality of 0 to 15, and `glb-best` compares no finer.
+const QUALITY_STEPS: f32 = 15.0;
+/// The weight in `glb-best` of a path that is up, beside 1 for the best.
+const TRACE: f32 = 1e-6;
+
+pub(super) struct GlbNode {
+    pub(super) half: GlbHalf,
+    switch: u32,
+    weights: Weights,
+    ports: Vec<PortId>,
+    /// Real switches do not tick in step.
+    first_tick: Picos,
+    alarm: Alarm,
+}
+
+impl GlbNode {
+    pub(super) fn new(
+        scenario: &Scenario,
+        switch: NodeIndex,
+        weights: Weights,
+        net: &Network,
+    ) -> GlbNode {
+        let mut node = GlbNode {
+            half: GlbHalf::new(settings(scenario, switch, weights)),
+            switch: switch.0,
+            weights,
+            ports: fabric_channels(&scenario.topology, switch)
+                .map(|channel| channel.0)
+                .collect(),
+            first_tick: 0,
+            alarm: Alarm::default(),
+        };
+        node.ports
+            .clone()
+            .into_iter()
+            .for_each(|port| node.follow_link(net, port));
+        node
+    }
+
+    /// Call once it knows its neighbours, which set the length of its tick.
+    pub(super) fn draw_phase(&mut self, random: &mut Random) {
+        let tick = self.half.tick_interval().as_nanos() as usize;
+        self.first_tick = random.below(tick) as Picos * NANOSECOND;
+    }
+
+    pub(super) fn follow_link(&mut self, net: &Network, port: PortId) {
+        let state = LinkState {
+            capacity: net.rate(port).unwrap_or_default(),
+            up: net.port(port).up,
+        };
+        self.half.set_link(router_time(net), LinkId(port), state);
+    }
+
+    pub(super) fn on_timer(&mut self, net: &mut Network) {
+        if !self
+            .alarm
+            .rings(&mut net.calendar, Event::GlbTimer(self.switch))
+        {
+            return;
+        }
+        let now = router_time(net);
+        if self.half.wants_samples(now) {
+            for &port in &self.ports {
+                let sample = LinkSample {
+                    sent_bytes: net.port(port).sent_bytes(),
+                    dropped_bytes: net.refused_bytes(port),
+                    queued_bytes: net.port(port).queued_bytes,
+                };
+                self.half.sample(now, LinkId(port), sample);
+            }
+        }
+        self.half.tick(now);
+    }
+
+    /// Writes the weights that have changed, and sets the timer.
+    pub(super) fn settle(&mut self, net: &mut Network, tables: &mut Tables) {
+        while let Some(id) = self.half.poll_changed() {
+            match self.weights {
+                Weights::BestQuality => {
+                    tables.set_weights(self.switch, id, &best_only(self.half.explain(id)))
+                }
+                _ => tables.set_weights(self.switch, id, self.half.weights(id)),
+            }
+        }
+        if let Some(deadline) = self.half.deadline().map(Time::as_nanos) {
+            let due = deadline.saturating_mul(NANOSECOND).max(self.first_tick);
+            self.alarm
+                .set(&mut net.calendar, due, Event::GlbTimer(self.switch));
+        }
+    }
+
+    /// `glb-best` follows qualities, which can change while the law's weights stand still.
+    pub(super) fn rewrite_best(&self, tables: &mut Tables) {
+        if self.weights == Weights::BestQuality {
+            for id in self.half.groups() {
+                tables.set_weights(self.switch, id, &best_only(self.half.explain(id)));
+            }
+        }
+    }
+}
+
+fn settings(scenario: &Scenario, switch: NodeIndex, weights: Weights) -> GlbSettings {
+    let options = scenario.routers[switch.index()];
+    let mut settings = GlbSettings::default();
+    (settings.mode, settings.role) = match (weights, options.role, options.reports) {
+        (Weights::Static, role, _) => (Mode::Wcmp, role),
+        (_, role, true) => (Mode::Glb, role),
+        (_, Role::HelperOnly, false) => (Mode::Dlb, Role::HelperOnly),
+        (_, _, false) => (Mode::Glb, Role::LoadBalancerOnly),
+    };
+    settings.law = scenario.glb.law.clone();
+    settings.router_info = scenario.glb.router_info.clone();
+    // An operator would tell the law of the cables, and of a known delay in the reports.
+    let topology = &scenario.topology;
+    let cables = fabric_channels(topology, switch).map(|channel| topology[channel.link()].delay);
+    let one_way = cables.max().unwrap_or_default().duration() + scenario.switch.latency.duration();
+    let added = 2 * one_way + scenario.glb.report_delay.duration();
+    settings.law.delay = Span::from(settings.law.delay.duration() + added);
+    settings
+}
+
+fn best_only(paths: impl Iterator<Item = PathState>) -> Vec<f32> {
+    let step = |path: PathState| (!path.down).then_some((path.quality * QUALITY_STEPS + 0.5) as u8);
+    let steps: Vec<Option<u8>> = paths.map(step).collect();
+    let best = steps.iter().max();
+    let weight = |step: &Option<u8>| match step {
+        _ if Some(step) == best => 1.0,
+        Some(_) => TRACE,
+        None => 0.0,
+    };
+    steps.iter().map(weight).collect()
+}

@@ -1,0 +1,258 @@
+//! The real router in every switch: BGP's speaker and the GLB half, joined to simulated links.
+
+mod bgp_node;
+mod converge;
+mod glb_node;
+mod parcels;
+
+use std::sync::Arc;
+
+use glbd_router::Received;
+use glbd_scenario::{self as scenario, Scenario};
+use glbd_speaker::Forwarding;
+use glbd_types::{Handover, LinkId, Time};
+
+pub(crate) use converge::Converged;
+
+use crate::balancing::{Tables, Weights};
+use crate::calendar::{Alarm, NANOSECOND, picos};
+use crate::event::Event;
+use crate::network::{DataPlane, Network};
+use crate::packet::{Kind, Packet, PortId};
+use crate::random::{Random, stream};
+use crate::wiring::Wiring;
+use bgp_node::BgpNode;
+use glb_node::GlbNode;
+use parcels::{Contents, Parcel, Parcels};
+
+fn router_time(net: &Network) -> Time {
+    Time::from_nanos(net.now() / NANOSECOND)
+}
+
+/// What the routers act on.
+pub(crate) struct Switches<'a> {
+    pub(crate) plane: &'a mut DataPlane,
+    pub(crate) tables: &'a mut Tables,
+}
+
+pub(crate) struct Routers<'a> {
+    scenario: &'a Scenario,
+    wiring: &'a Wiring,
+    bgp: Vec<Arc<BgpNode>>,
+    bgp_alarms: Vec<Alarm>,
+    /// Empty if the scheme uses no weights.
+    glb: Vec<GlbNode>,
+    parcels: Parcels,
+    random: Random,
+}
+
+impl<'a> Routers<'a> {
+    pub(crate) fn new(scenario: &'a Scenario, wiring: &'a Wiring, seed: u64) -> Routers<'a> {
+        Routers {
+            scenario,
+            wiring,
+            bgp: Vec::new(),
+            bgp_alarms: vec![Alarm::default(); wiring.switches as usize],
+            glb: Vec::new(),
+            parcels: Parcels::default(),
+            random: Random::new(seed, stream::REPORTS),
+        }
+    }
+
+    /// Fills the forwarding tables with the converged routes, and starts the GLB halves.
+    pub(crate) fn start(
+        &mut self,
+        converged: &Converged,
+        weights: Option<Weights>,
+        at: &mut Switches,
+    ) {
+        self.bgp = converged.nodes.clone();
+        for (node, rib) in self.scenario.topology.switches().zip(&converged.ribs) {
+            let switch = node.0;
+            self.glb.extend(
+                weights.map(|weights| GlbNode::new(self.scenario, node, weights, &at.plane.net)),
+            );
+            for (&id, &neighbor) in &rib.neighbors {
+                self.hand_over(switch, Handover::NeighborUp(id, neighbor), at);
+            }
+            for (&id, group) in &rib.groups {
+                self.hand_over(
+                    switch,
+                    Handover::AddGroup {
+                        id,
+                        group: group.clone(),
+                        inherits: None,
+                    },
+                    at,
+                );
+            }
+            for (destination, &group) in (0..).zip(&rib.routes) {
+                at.tables.set_route(switch, destination, group);
+            }
+            if let Some(glb) = self.glb.last_mut() {
+                glb.draw_phase(&mut self.random);
+            }
+            self.settle_glb(switch, at);
+        }
+    }
+
+    fn hand_over(&mut self, switch: u32, handover: Handover, at: &mut Switches) {
+        match &handover {
+            Handover::AddGroup { id, group, .. } => {
+                let ports: Vec<PortId> =
+                    group.iter().filter_map(|path| Some(path.link?.0)).collect();
+                at.tables.add_group(switch, *id, &ports);
+            }
+            Handover::RemoveGroup(id) => at.tables.remove_group(switch, *id),
+            Handover::NeighborUp(..) | Handover::NeighborDown(_) => {}
+        }
+        if let Some(glb) = self.glb.get_mut(switch as usize) {
+            glb.half.handle(router_time(&at.plane.net), handover);
+        }
+    }
+
+    fn settle_glb(&mut self, switch: u32, at: &mut Switches) {
+        if let Some(glb) = self.glb.get_mut(switch as usize) {
+            glb.settle(&mut at.plane.net, at.tables);
+            while let Some(datagram) = glb.half.poll_datagram() {
+                self.parcels.send_datagram(at.plane, datagram);
+            }
+        }
+    }
+
+    fn settle_bgp(&mut self, switch: u32, at: &mut Switches) {
+        while let Some(change) = self.speaker(switch).poll_forwarding() {
+            match change {
+                Forwarding::Handover(handover) => self.hand_over(switch, handover, at),
+                Forwarding::Route { prefix, group } => {
+                    for &destination in &self.wiring.prefixes[&prefix] {
+                        at.tables.set_route(switch, destination, group);
+                    }
+                }
+                Forwarding::Converged => {}
+            }
+        }
+        let node = Arc::make_mut(&mut self.bgp[switch as usize]);
+        let now = router_time(&at.plane.net);
+        node.send_all(now, |port, segment| {
+            self.parcels.send_segment(at.plane, port, segment)
+        });
+        if let Some(deadline) = node.deadline() {
+            let due = deadline.as_nanos().saturating_mul(NANOSECOND);
+            self.bgp_alarms[switch as usize].set(
+                &mut at.plane.net.calendar,
+                due,
+                Event::BgpTimer(switch),
+            );
+        }
+        self.settle_glb(switch, at);
+    }
+
+    fn speaker(&mut self, switch: u32) -> &mut BgpNode {
+        Arc::make_mut(&mut self.bgp[switch as usize])
+    }
+
+    /// A routing packet has crossed its link, or has been lost on it.
+    pub(crate) fn on_arrival(&mut self, packet: &Packet, survived: bool, at: &mut Switches) {
+        let (delay, loss) = match packet.kind {
+            Kind::Bgp => (self.scenario.bgp.delay, 0.0),
+            _ => (
+                self.scenario.glb.report_delay,
+                self.scenario.glb.report_loss,
+            ),
+        };
+        if survived && !self.random.chance(loss) {
+            at.plane
+                .net
+                .calendar
+                .schedule_in(picos(delay), Event::Parcel(packet.psn));
+        } else {
+            self.parcels.take(packet.psn);
+        }
+    }
+
+    pub(crate) fn on_parcel(&mut self, number: u32, at: &mut Switches) {
+        let Some(Parcel { port, contents }) = self.parcels.take(number) else {
+            return;
+        };
+        let (switch, now) = (self.wiring.node(port).0, router_time(&at.plane.net));
+        match contents {
+            Contents::Bgp(segment) => {
+                if let Some(answer) = self.speaker(switch).receive(now, port, &segment) {
+                    self.parcels.send_segment(at.plane, port, answer);
+                }
+                self.settle_bgp(switch, at);
+            }
+            Contents::RouterInfo(datagram) => {
+                let (source, payload) = (datagram.source, &datagram.payload[..]);
+                let received = Received {
+                    link: LinkId(port),
+                    source,
+                    ttl: u8::MAX,
+                    payload,
+                };
+                // It is refused, as it should be, while this end has no session with its sender.
+                if self.glb[switch as usize]
+                    .half
+                    .receive(now, received)
+                    .is_ok()
+                {
+                    self.settle_glb(switch, at);
+                }
+            }
+        }
+    }
+
+    pub(crate) fn on_glb_timer(&mut self, switch: u32, at: &mut Switches) {
+        let glb = &mut self.glb[switch as usize];
+        glb.on_timer(&mut at.plane.net);
+        glb.rewrite_best(at.tables);
+        self.settle_glb(switch, at);
+    }
+
+    pub(crate) fn on_bgp_timer(&mut self, switch: u32, at: &mut Switches) {
+        let net = &mut at.plane.net;
+        if self.bgp_alarms[switch as usize].rings(&mut net.calendar, Event::BgpTimer(switch)) {
+            self.speaker(switch).handle_timeout(router_time(net));
+            self.settle_bgp(switch, at);
+        }
+    }
+
+    /// The GLB half sees a link change at once, and BGP after its delay.
+    pub(crate) fn on_link_change(
+        &mut self,
+        number: u32,
+        event: &scenario::Event,
+        at: &mut Switches,
+    ) {
+        if !self.scenario.topology.is_fabric(event.link) {
+            return;
+        }
+        for port in event.link.channels().map(|channel| channel.0) {
+            let switch = self.wiring.node(port).0;
+            if let Some(glb) = self.glb.get_mut(switch as usize) {
+                glb.follow_link(&at.plane.net, port);
+            }
+            self.settle_glb(switch, at);
+            let delay = picos(self.scenario.bgp.delay);
+            at.plane
+                .net
+                .calendar
+                .schedule_in(delay, Event::LinkNoticed(port, number));
+        }
+    }
+
+    pub(crate) fn on_link_noticed(&mut self, port: PortId, number: u32, at: &mut Switches) {
+        let events = &self.scenario.events[..=number as usize];
+        let index = events[number as usize].link;
+        let mut link = self.scenario.topology[index].clone();
+        events
+            .iter()
+            .filter(|event| event.link == index)
+            .for_each(|event| event.apply(&mut link));
+        let switch = self.wiring.node(port).0;
+        self.speaker(switch)
+            .set_link(router_time(&at.plane.net), port, link.up, link.rate);
+        self.settle_bgp(switch, at);
+    }
+}

@@ -1,0 +1,89 @@
+//! The contents of routing packets, which are too large to travel in a [`Packet`].
+
+use glbd_router::Datagram;
+
+use super::bgp_node::Segment;
+use crate::network::DataPlane;
+use crate::packet::{Address, Kind, Packet, PortId, ROUTING_CLASS, peer};
+
+/// Ethernet with its preamble and gap, and IPv4.
+const FRAME_OVERHEAD: usize = 38 + 20;
+const TCP_HEADER: usize = 20;
+const UDP_HEADER: usize = 8;
+const SMALLEST_FRAME: usize = 84;
+const MAX_SEGMENT: usize = 1460;
+
+pub(crate) enum Contents {
+    Bgp(Segment),
+    RouterInfo(Datagram),
+}
+
+pub(super) struct Parcel {
+    /// The port that it arrives by.
+    pub(super) port: PortId,
+    pub(super) contents: Contents,
+}
+
+#[derive(Default)]
+pub(super) struct Parcels {
+    in_transit: Vec<Option<Parcel>>,
+    vacant: Vec<u32>,
+}
+
+impl Parcels {
+    pub(super) fn send_segment(&mut self, plane: &mut DataPlane, port: PortId, segment: Segment) {
+        let Segment::Bytes(bytes) = segment else {
+            return self.send(plane, port, Kind::Bgp, TCP_HEADER, Contents::Bgp(segment));
+        };
+        for chunk in bytes.chunks(MAX_SEGMENT) {
+            let contents = Contents::Bgp(Segment::Bytes(chunk.to_vec()));
+            self.send(plane, port, Kind::Bgp, TCP_HEADER + chunk.len(), contents);
+        }
+    }
+
+    pub(super) fn send_datagram(&mut self, plane: &mut DataPlane, datagram: Datagram) {
+        let (port, length) = (datagram.link.0, UDP_HEADER + datagram.payload.len());
+        self.send(
+            plane,
+            port,
+            Kind::RouterInfo,
+            length,
+            Contents::RouterInfo(datagram),
+        );
+    }
+
+    fn send(
+        &mut self,
+        plane: &mut DataPlane,
+        port: PortId,
+        kind: Kind,
+        length: usize,
+        contents: Contents,
+    ) {
+        if !plane.net.port(port).up {
+            return;
+        }
+        let number = self.vacant.pop().unwrap_or_else(|| {
+            self.in_transit.push(None);
+            self.in_transit.len() as u32 - 1
+        });
+        self.in_transit[number as usize] = Some(Parcel {
+            port: peer(port),
+            contents,
+        });
+        let size = u16::try_from((FRAME_OVERHEAD + length).max(SMALLEST_FRAME)).unwrap_or(u16::MAX);
+        let packet = Packet::new(kind, 0, Address::default(), ROUTING_CLASS, size);
+        plane.originate(
+            port,
+            Packet {
+                psn: number,
+                ..packet
+            },
+        );
+    }
+
+    pub(super) fn take(&mut self, number: u32) -> Option<Parcel> {
+        self.vacant.push(number);
+        self.in_transit[number as usize].take()
+    }
+}

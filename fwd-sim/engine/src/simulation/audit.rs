@@ -1,0 +1,52 @@
+//! Every run checks its own books.
+
+use super::Simulation;
+use crate::event::Event;
+use crate::packet::classes_in;
+
+impl Simulation<'_> {
+    pub(super) fn audit(&self) -> Result<(), String> {
+        let net = &self.plane.net;
+        let on_wire = |event: &Event| match event {
+            Event::Arrival(_, packet) if !packet.is_routing() => packet.bytes(),
+            _ => 0,
+        };
+        let mut in_flight: u64 = net.calendar.pending().map(on_wire).sum();
+        let mut buffered = 0;
+        for port in self.wiring.ports() {
+            let queued =
+                classes_in(net.port(port).waiting).flat_map(|class| net.queues.iter(port, class));
+            for queued in queued.filter(|queued| !queued.packet.is_routing()) {
+                in_flight += queued.packet.bytes();
+                if self.plane.holds_buffer(port, queued) {
+                    buffered += queued.packet.bytes();
+                }
+            }
+        }
+        let ledger = &net.ledger;
+        if ledger.bytes_in_flight() != Some(in_flight) {
+            return Err(format!(
+                "{} bytes were sent, but {} were delivered, {} dropped and {in_flight} are in flight",
+                ledger.injected_bytes, ledger.delivered_bytes, ledger.dropped.bytes
+            ));
+        }
+        let charged = net.buffers.charged_bytes(net.classes);
+        if buffered != charged {
+            return Err(format!(
+                "the switches hold {buffered} bytes, and have charged {charged}"
+            ));
+        }
+        match self
+            .hosts
+            .connections
+            .iter()
+            .position(|connection| !connection.delivered_exactly_once())
+        {
+            Some(flow) => Err(format!(
+                "{} did not get each byte exactly once",
+                self.describe_connection(flow)
+            )),
+            None => Ok(()),
+        }
+    }
+}

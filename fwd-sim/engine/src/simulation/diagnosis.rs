@@ -1,0 +1,203 @@
+//! Finds a deadlock, and says why flows did not finish.
+//!
+//! A stopped queue waits for the port at the far end to free buffer, and so for the queues that
+//! hold that port's packets. Queues that wait only for each other can never move again. That is
+//! read from the buffers themselves, so slow progress is never taken for it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use glbd_scenario::{Deadlock, DeadlockKind, DropCause};
+
+use super::Simulation;
+use crate::packet::{Class, PortId, classes_in, peer};
+
+type QueueId = (PortId, Class);
+/// For each queue, those that it waits for.
+type Waits = BTreeMap<QueueId, BTreeSet<QueueId>>;
+
+const MOST_NAMED: usize = 8;
+
+impl Simulation<'_> {
+    /// The queues that hold packets and are stopped.
+    fn stopped_queues(&self) -> impl Iterator<Item = QueueId> {
+        let of_port = |id| {
+            let port = self.plane.net.port(id);
+            classes_in(port.blocked & port.waiting).map(move |class| (id, class))
+        };
+        self.wiring.ports().flat_map(of_port)
+    }
+
+    fn withholding(&self, (port, class): QueueId) -> u8 {
+        self.plane
+            .flow_control
+            .withholding(&self.plane.net, peer(port), class)
+    }
+
+    /// Whether some port is stopped that its far end is about to release.
+    pub(super) fn has_passing_pause(&self) -> bool {
+        let blocked =
+            |port| classes_in(self.plane.net.port(port).blocked).map(move |class| (port, class));
+        self.wiring
+            .ports()
+            .flat_map(blocked)
+            .any(|queue| self.withholding(queue) == 0)
+    }
+
+    /// The queues that nothing inside the fabric will release.
+    fn frozen_queues(&self) -> Waits {
+        let net = &self.plane.net;
+        let mut holders = Waits::new();
+        if self.stopped_queues().next().is_some() {
+            for port in self.wiring.ports().filter(|&port| !net.port(port).is_nic) {
+                for class in classes_in(net.port(port).waiting) {
+                    for queued in net
+                        .queues
+                        .iter(port, class)
+                        .filter(|queued| !queued.packet.is_routing())
+                    {
+                        holders
+                            .entry((queued.ingress, class))
+                            .or_default()
+                            .insert((port, class));
+                    }
+                }
+            }
+        }
+        let awaited = |queue: QueueId| {
+            let counts = classes_in(self.withholding(queue))
+                .filter_map(|class| holders.get(&(peer(queue.0), class)));
+            (queue, counts.flatten().copied().collect())
+        };
+        let mut frozen: Waits = self
+            .stopped_queues()
+            .filter(|&queue| self.withholding(queue) != 0)
+            .map(awaited)
+            .collect();
+        loop {
+            let may_move = |awaited: &BTreeSet<QueueId>| {
+                awaited.iter().any(|queue| !frozen.contains_key(queue))
+            };
+            let thawed: Vec<QueueId> = frozen
+                .iter()
+                .filter(|(_, awaited)| may_move(awaited))
+                .map(|(&queue, _)| queue)
+                .collect();
+            if thawed.is_empty() {
+                return frozen;
+            }
+            thawed.iter().for_each(|queue| drop(frozen.remove(queue)));
+        }
+    }
+
+    pub(super) fn find_deadlock(&self) -> Option<Deadlock> {
+        let cycle = find_cycle(self.frozen_queues())?;
+        let names = cycle.into_iter().map(|queue| self.describe_queue(queue));
+        Some(Deadlock::new(DeadlockKind::Pfc, names.collect()))
+    }
+
+    fn describe_queue(&self, (port, class): QueueId) -> String {
+        format!(
+            "{} queue {class}",
+            self.wiring.describe(self.scenario, port)
+        )
+    }
+
+    pub(super) fn describe_connection(&self, flow: usize) -> String {
+        let (topology, wanted) = (
+            &self.scenario.topology,
+            &self.hosts.tasks.workload.connections[flow],
+        );
+        format!(
+            "{} → {}",
+            topology[wanted.from].name, topology[wanted.to].name
+        )
+    }
+
+    pub(super) fn notes(&self) -> Vec<String> {
+        let mut notes = Vec::new();
+        for &(cause, packets, port) in &self.plane.net.ledger.drops {
+            let link = self.wiring.describe(self.scenario, port);
+            notes.push(match cause {
+                DropCause::HeadroomFull => format!("{packets} lossless packets overflowed their headroom and were dropped, first on the way to {link}."),
+                DropCause::Watchdog => format!("The PFC watchdog dropped {packets} packets, first at {link}."),
+                DropCause::NoRoute => format!("{packets} packets found no route, first after {link}."),
+                DropCause::HopLimit => format!("{packets} packets went round a routing loop, first through {link}."),
+                _ => continue,
+            });
+        }
+        for (nic, &port) in self.wiring.nic_ports.iter().enumerate() {
+            if self.hosts.is_stuck(nic) {
+                let host = &self.scenario.topology[self.wiring.node(port)].name;
+                notes.push(format!("The NIC of {host} is stuck, and takes no packets."));
+            }
+        }
+        notes.extend(self.explain_unfinished());
+        notes
+    }
+
+    fn explain_unfinished(&self) -> Vec<String> {
+        let tasks = &self.hosts.tasks;
+        let mut notes = Vec::new();
+        let is_cut_short = self.scenario.duration.is_some();
+        for (gave_up, what) in [
+            (true, "Gave up, as no retry got through"),
+            (
+                false,
+                if is_cut_short {
+                    "Not done when the duration ended"
+                } else {
+                    "Stalled"
+                },
+            ),
+        ] {
+            let connections = self.hosts.connections.iter().enumerate();
+            let open = connections.filter(|(_, connection)| {
+                connection.is_open() && connection.has_given_up == gave_up
+            });
+            let count = open.clone().count();
+            let mut names: Vec<String> = open
+                .take(MOST_NAMED)
+                .map(|(flow, connection)| {
+                    let (done, all) = connection.progress();
+                    format!(
+                        "{} ({done} of {all} packets)",
+                        self.describe_connection(flow)
+                    )
+                })
+                .collect();
+            names.extend((count > MOST_NAMED).then(|| format!("and {} more", count - MOST_NAMED)));
+            notes.extend((count > 0).then(|| format!("{what}: {}.", names.join(", "))));
+        }
+        let timed = tasks.workload.tasks.iter().zip(&tasks.timings);
+        let unstarted = timed
+            .filter(|(task, timing)| task.message.is_some() && timing.start_ps.is_none())
+            .count();
+        notes.extend((unstarted > 0).then(|| {
+            format!(
+                "{unstarted} flows never started: their time, or what they wait for, did not come."
+            )
+        }));
+        notes
+    }
+}
+
+fn find_cycle(mut waits: Waits) -> Option<Vec<QueueId>> {
+    // A depth-first search that removes each dead end.
+    let mut path = Vec::new();
+    loop {
+        let Some(&last) = path.last() else {
+            path.push(*waits.keys().next()?);
+            continue;
+        };
+        match waits.get_mut(&last).and_then(BTreeSet::pop_first) {
+            Some(next) => match path.iter().position(|&queue| queue == next) {
+                Some(start) => return Some(path.split_off(start)),
+                None => path.push(next),
+            },
+            None => {
+                waits.remove(&last);
+                path.pop();
+            }
+        }
+    }
+}

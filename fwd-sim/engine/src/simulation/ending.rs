@@ -1,0 +1,118 @@
+//! When a run without a duration ends: once its traffic is done, or can go no further.
+
+use glbd_scenario::{Scenario, Workload};
+
+use super::Simulation;
+use crate::calendar::{MICROSECOND, Picos, picos};
+use crate::event::Event;
+
+const CHECK_INTERVAL: Picos = 1_000 * MICROSECOND;
+
+pub(super) struct Watch {
+    /// Whether the last ACK is the end.
+    ends_with_messages: bool,
+    movements: u64,
+    last_movement: Picos,
+    /// A standstill longer than this outlasts every timer that could end it.
+    patience: Picos,
+    /// Of all the messages, on the wire.
+    total_bytes: f64,
+    /// When the last stream stops.
+    pub(super) last_stop: Option<Picos>,
+}
+
+impl Watch {
+    pub(super) fn new(scenario: &Scenario, workload: &Workload) -> Watch {
+        let watchdog = &scenario.switch.watchdog;
+        let watchdog_cycle = picos(watchdog.detection) + picos(watchdog.recovery);
+        let waits = [scenario.switch.credit.resync, scenario.bgp.delay].map(picos);
+        let messages = workload.tasks.iter().filter_map(|task| task.message);
+        let transport = &scenario.transport;
+        let growth =
+            1.0 + 2.0 * transport.overhead.bytes() as f64 / transport.payload.bytes() as f64;
+        Watch {
+            ends_with_messages: scenario.duration.is_none() && workload.streams.is_empty(),
+            movements: 0,
+            last_movement: 0,
+            patience: 2 * picos(transport.timeout)
+                + 16 * waits[0].max(waits[1])
+                + u64::from(watchdog.enabled) * watchdog_cycle,
+            total_bytes: messages
+                .map(|message| message.size.bytes() as f64)
+                .sum::<f64>()
+                * growth,
+            last_stop: workload
+                .streams
+                .iter()
+                .filter_map(|stream| stream.stop)
+                .max()
+                .map(picos),
+        }
+    }
+}
+
+impl Simulation<'_> {
+    pub(super) fn part_done(&self) -> f64 {
+        let net = &self.plane.net;
+        let part = match self.scenario.duration.map(picos).or(self.watch.last_stop) {
+            Some(end) => net.now() as f64 / end as f64,
+            None => net.ledger.delivered_bytes as f64 / self.watch.total_bytes,
+        };
+        part.min(1.0)
+    }
+
+    #[inline]
+    pub(super) fn on_messages_done(&mut self) {
+        if std::mem::take(&mut self.watch.ends_with_messages) {
+            // Barriers that the last ACK released are still to come, in this same nanosecond.
+            self.plane.net.calendar.schedule_in(1_000, Event::End);
+        }
+    }
+
+    pub(super) fn check_progress(&mut self) {
+        let (now, ledger) = (self.plane.net.now(), &self.plane.net.ledger);
+        let is_done = self.hosts.tasks.unfinished == 0 && self.hosts.streams_have_ended();
+        let has_moved =
+            std::mem::replace(&mut self.watch.movements, ledger.movements) != ledger.movements;
+        if is_done && ledger.bytes_in_flight() == Some(0) {
+            self.has_ended = true;
+        } else if has_moved || self.plane.net.calendar.pending().any(moves_traffic) {
+            self.watch.last_movement = now;
+        } else {
+            self.has_ended =
+                !self.may_recover() || now > self.watch.last_movement + self.watch.patience;
+        }
+        self.plane
+            .net
+            .calendar
+            .schedule_in(CHECK_INTERVAL, Event::CheckProgress);
+    }
+
+    /// Whether a timer or a frame could still end a standstill.
+    fn may_recover(&self) -> bool {
+        let net = &self.plane.net;
+        let is_blocked = net.ports.iter().any(|port| port.blocked != 0);
+        let unblocks =
+            |event: &Event| matches!(event, Event::Frame(_, frame) if frame.may_unblock());
+        let may_unblock = self.scenario.switch.watchdog.enabled
+            || self.plane.has_faults
+            || net.calendar.pending().any(unblocks)
+            || self.has_passing_pause();
+        let may_resend = net.ledger.dropped.packets > 0
+            && self
+                .hosts
+                .connections
+                .iter()
+                .any(|connection| connection.awaits_timeout());
+        may_resend || is_blocked && may_unblock
+    }
+}
+
+fn moves_traffic(event: &Event) -> bool {
+    match event {
+        Event::Arrival(_, packet) => !packet.is_routing(),
+        Event::FlowReady(_) | Event::TaskStart(_) | Event::PeakRateAllows(_) => true,
+        Event::LinkChange(_) | Event::NicStuck(..) => true,
+        _ => false,
+    }
+}

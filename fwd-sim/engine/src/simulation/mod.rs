@@ -1,0 +1,231 @@
+//! One run: the event loop, and what it leaves behind.
+
+mod audit;
+mod diagnosis;
+mod ending;
+mod outcome;
+
+use std::sync::atomic::Ordering;
+
+use glbd_scenario::{CongestionControl, DropCause, Run, Scenario, Scheme, Workload};
+
+use crate::balancing::{Balancer, weights_of};
+use crate::calendar::{NEVER, picos};
+use crate::event::Event;
+use crate::host::Hosts;
+use crate::network::{DataPlane, Network};
+use crate::packet::{Class, Packet, PortId, ROUTING_CLASS, peer};
+use crate::routing::{Routers, Switches};
+use crate::wiring::Wiring;
+use crate::{Error, Fabric, Options};
+use ending::Watch;
+use outcome::Baseline;
+
+/// How many events pass between looks at the caller's [`Options`].
+const EVENTS_PER_STRETCH: u32 = 1 << 16;
+
+pub(crate) struct Simulation<'a> {
+    scenario: &'a Scenario,
+    wiring: &'a Wiring,
+    scheme: Scheme,
+    seed: u64,
+    plane: DataPlane,
+    balancer: Balancer,
+    routers: Routers<'a>,
+    hosts: Hosts<'a>,
+    /// Taken when the warm-up ends.
+    baseline: Option<Baseline>,
+    watch: Watch,
+    has_ended: bool,
+}
+
+/// The classes that the run uses, and the one that most of its flows are in.
+fn classes(scenario: &Scenario, workload: &Workload) -> (u8, Class) {
+    let streams = workload.streams.iter().map(|stream| stream.marking);
+    let markings = streams.chain(
+        workload
+            .connections
+            .iter()
+            .map(|connection| connection.marking),
+    );
+    let mut flows = [0_usize; 8];
+    markings.for_each(|marking| flows[usize::from(scenario.switch.classify(marking))] += 1);
+    let main = (0..8)
+        .max_by_key(|&class| flows[usize::from(class)])
+        .unwrap_or(0);
+    let mut classes = 1 << ROUTING_CLASS | 1 << main;
+    if scenario.transport.congestion_control != CongestionControl::None {
+        classes |= 1 << scenario.switch.notification_queue();
+    }
+    (0..8).for_each(|class| classes |= u8::from(flows[class] > 0) << class);
+    (classes, main)
+}
+
+impl<'a> Simulation<'a> {
+    pub(crate) fn new(
+        fabric: &'a Fabric,
+        scheme: Scheme,
+        seed: u64,
+        workload: &'a Workload,
+    ) -> Result<Simulation<'a>, Error> {
+        let Fabric {
+            scenario,
+            wiring,
+            converged,
+        } = fabric;
+        let (classes, main_class) = classes(scenario, workload);
+        let mut net = Network::new(scenario, wiring, classes, main_class);
+        let calendar = &mut net.calendar;
+        calendar.schedule(picos(scenario.warmup), Event::WarmupOver);
+        for (number, event) in (0..).zip(&scenario.events) {
+            calendar.schedule(picos(event.at), Event::LinkChange(number));
+        }
+        calendar.schedule(0, Event::SampleLinks);
+        match scenario.duration {
+            Some(duration) => calendar.schedule(picos(duration), Event::End),
+            None => calendar.schedule(0, Event::CheckProgress),
+        }
+        let hosts = Hosts::new(scenario, wiring, workload, seed, calendar)?;
+        let mut plane = DataPlane::new(scenario, net, seed);
+        let mut balancer = Balancer::new(scenario, wiring, scheme, seed);
+        let mut routers = Routers::new(scenario, wiring, seed);
+        routers.start(
+            converged,
+            weights_of(scheme),
+            &mut Switches {
+                plane: &mut plane,
+                tables: &mut balancer.tables,
+            },
+        );
+        let watch = Watch::new(scenario, workload);
+        Ok(Simulation {
+            scenario,
+            wiring,
+            scheme,
+            seed,
+            plane,
+            balancer,
+            routers,
+            hosts,
+            baseline: None,
+            watch,
+            has_ended: false,
+        })
+    }
+
+    pub(crate) fn run(mut self, options: &Options) -> Result<Run, Error> {
+        while !self.has_ended {
+            if options
+                .cancel
+                .is_some_and(|cancel| cancel.load(Ordering::Relaxed))
+            {
+                return Err(Error::Cancelled);
+            }
+            if let Some(progress) = options.progress {
+                progress.store((self.part_done() * 1000.0) as u32, Ordering::Relaxed);
+            }
+            self.run_stretch();
+        }
+        self.audit().map_err(Error::Audit)?;
+        Ok(self.into_result())
+    }
+
+    fn run_stretch(&mut self) {
+        for _ in 0..EVENTS_PER_STRETCH {
+            match self.plane.net.calendar.next_event().unwrap_or(Event::End) {
+                Event::Arrival(port, packet) => self.on_arrival(port, packet),
+                Event::PortReady(port) if self.plane.net.port(port).is_nic => {
+                    self.hosts.on_port_ready(port, &mut self.plane)
+                }
+                Event::PortReady(port) => _ = self.plane.serve(port),
+                Event::FlowReady(flow) => self.hosts.on_flow_ready(flow, &mut self.plane),
+                rare => self.on_rare_event(rare),
+            }
+            if self.has_ended {
+                return;
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn on_arrival(&mut self, port: PortId, mut packet: Packet) {
+        let survived = self.plane.survives_link(port, &packet);
+        if packet.is_routing() {
+            let at = &mut Switches {
+                plane: &mut self.plane,
+                tables: &mut self.balancer.tables,
+            };
+            return self.routers.on_arrival(&packet, survived, at);
+        }
+        self.plane.net.ledger.movements += 1;
+        if !survived {
+            return;
+        }
+        if let Some(nic) = self.wiring.nic(port) {
+            self.hosts.receive(nic, port, &packet, &mut self.plane);
+            if self.hosts.tasks.unfinished == 0 {
+                self.on_messages_done();
+            }
+            return;
+        }
+        packet.hops_left -= 1;
+        match self
+            .balancer
+            .route(&self.plane.net, self.wiring.owners[port as usize], &packet)
+        {
+            Some(egress) if packet.hops_left > 0 => self.plane.forward(port, egress, packet),
+            egress => {
+                let cause = egress.map_or(DropCause::NoRoute, |_| DropCause::HopLimit);
+                self.plane.pass(port, &packet);
+                self.plane.net.lose(peer(port), &packet, cause);
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn on_rare_event(&mut self, event: Event) {
+        let plane = &mut self.plane;
+        match event {
+            Event::PeakRateAllows(port) => plane.net.wake(port),
+            Event::Frame(port, frame) => plane.receive_frame(port, frame),
+            Event::FlowControlTimer(port, class, timer) => {
+                plane
+                    .flow_control
+                    .on_timer(&mut plane.net, port, class, timer)
+            }
+            Event::TransportTimer(flow) => self.hosts.on_transport_timer(flow, plane),
+            Event::TaskStart(task) => self.hosts.start_task(task, plane),
+            Event::NicStuck(port, is_stuck) => self.hosts.set_stuck(port, is_stuck, plane),
+            Event::SampleLinks => {
+                let interval = self.balancer.choice.sample(&plane.net);
+                plane
+                    .net
+                    .calendar
+                    .schedule_in(interval.unwrap_or(NEVER), Event::SampleLinks);
+            }
+            Event::WarmupOver => self.baseline = Some(Baseline::take(&plane.net)),
+            Event::CheckProgress => self.check_progress(),
+            Event::End => self.has_ended = true,
+            _ => self.on_routing_event(event),
+        }
+    }
+
+    fn on_routing_event(&mut self, event: Event) {
+        let at = &mut Switches {
+            plane: &mut self.plane,
+            tables: &mut self.balancer.tables,
+        };
+        match event {
+            Event::Parcel(number) => self.routers.on_parcel(number, at),
+            Event::GlbTimer(switch) => self.routers.on_glb_timer(switch, at),
+            Event::BgpTimer(switch) => self.routers.on_bgp_timer(switch, at),
+            Event::LinkNoticed(port, number) => self.routers.on_link_noticed(port, number, at),
+            Event::LinkChange(number) => {
+                let change = &self.scenario.events[number as usize];
+                at.plane.change_link(change);
+                self.routers.on_link_change(number, change, at);
+            }
+            _ => unreachable!("{event:?} is handled in the loop"),
+        }
+    }
+}

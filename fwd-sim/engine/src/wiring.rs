@@ -1,0 +1,118 @@
+//! Numbers the ports, NICs and destinations of a scenario.
+
+use std::collections::BTreeMap;
+
+use glbd_scenario::{Channel, NodeIndex, Scenario};
+use ipnet::IpNet;
+
+use crate::Error;
+use crate::packet::{Address, PortId, peer};
+
+/// A column of the forwarding table: a leaf's hosts, a test port, or a host with a static route.
+pub(crate) struct Destination {
+    pub(crate) switch: NodeIndex,
+    pub(crate) host: Option<NodeIndex>,
+}
+
+pub(crate) struct Wiring {
+    /// The node of each port. Both ends of a test port's link belong to its switch.
+    nodes: Vec<NodeIndex>,
+    /// Each port's switch; or, past the switches, their count plus the number of its NIC.
+    pub(crate) owners: Vec<u32>,
+    /// The port of each NIC: the hosts', then the test sets'.
+    pub(crate) nic_ports: Vec<PortId>,
+    /// The ports below this number are the topology's channels.
+    pub(crate) link_ports: u32,
+    pub(crate) switches: u32,
+    /// The NIC that sends and receives for each node, if it has one.
+    addresses: Vec<Option<Address>>,
+    pub(crate) destinations: Vec<Destination>,
+    /// Every announced prefix, and the destinations that it covers.
+    pub(crate) prefixes: BTreeMap<IpNet, Vec<u16>>,
+}
+
+impl Wiring {
+    pub(crate) fn new(scenario: &Scenario) -> Result<Wiring, Error> {
+        let topology = &scenario.topology;
+        let nodes: Vec<NodeIndex> = topology.channels().map(|c| topology.sender(c)).collect();
+        let mut wiring = Wiring {
+            owners: nodes.iter().map(|node| node.0).collect(),
+            nic_ports: topology
+                .hosts()
+                .map(|host| topology[host].ports[0].0)
+                .collect(),
+            link_ports: nodes.len() as u32,
+            switches: topology.switch_count() as u32,
+            addresses: vec![None; topology.nodes().len()],
+            destinations: Vec::new(),
+            prefixes: BTreeMap::new(),
+            nodes,
+        };
+        let mut columns = BTreeMap::new();
+        for node in topology.hosts().chain(scenario.test_ports()) {
+            let is_host = topology[node].is_host();
+            let port = match is_host {
+                true => topology[node].ports[0].0,
+                false => wiring.add_test_port(node),
+            };
+            let is_routed_alone = is_host && scenario.routes.iter().any(|route| route.to == node);
+            let (prefix, host) = (
+                topology.prefix(node).into(),
+                is_routed_alone.then_some(node),
+            );
+            let next = u16::try_from(wiring.destinations.len()).or(Err(Error::TooManyPrefixes))?;
+            let destination = *columns.entry((prefix, host)).or_insert_with(|| {
+                let switch = topology.edge(node);
+                wiring.destinations.push(Destination { switch, host });
+                wiring.prefixes.entry(prefix).or_default().push(next);
+                next
+            });
+            let exit = peer(port);
+            wiring.addresses[node.index()] = Some(Address { destination, exit });
+        }
+        Ok(wiring)
+    }
+
+    /// Returns the test set's end of the new link.
+    fn add_test_port(&mut self, switch: NodeIndex) -> PortId {
+        let port = self.nodes.len() as PortId;
+        self.nodes.extend([switch, switch]);
+        self.owners
+            .extend([self.switches + self.nic_ports.len() as u32, switch.0]);
+        self.nic_ports.push(port);
+        port
+    }
+
+    pub(crate) fn ports(&self) -> std::ops::Range<PortId> {
+        0..self.nodes.len() as PortId
+    }
+
+    pub(crate) fn node(&self, port: PortId) -> NodeIndex {
+        self.nodes[port as usize]
+    }
+
+    /// The number of the NIC that has this port; `None` for a switch's port.
+    #[inline]
+    pub(crate) fn nic(&self, port: PortId) -> Option<usize> {
+        let nic = self.owners[port as usize].checked_sub(self.switches)?;
+        Some(nic as usize)
+    }
+
+    /// `None` for either end of a test port.
+    pub(crate) fn channel(&self, port: PortId) -> Option<Channel> {
+        (port < self.link_ports).then_some(Channel(port))
+    }
+
+    pub(crate) fn address(&self, node: NodeIndex) -> Option<Address> {
+        self.addresses[node.index()]
+    }
+
+    /// Such as `spine1 → leaf2`.
+    pub(crate) fn describe(&self, scenario: &Scenario, port: PortId) -> String {
+        let name = |port| match self.channel(port).is_none() && self.nic(port).is_some() {
+            true => "test port",
+            false => scenario.topology[self.node(port)].name.as_str(),
+        };
+        format!("{} → {}", name(port), name(peer(port)))
+    }
+}

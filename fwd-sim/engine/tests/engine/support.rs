@@ -1,0 +1,47 @@
+use glbd_engine::{Fabric, Options};
+use glbd_scenario::{LinkResult, Run, Scenario, Scheme};
+
+/// `source` is a built-in scenario's name, or a scenario's text.
+pub(crate) fn scenario(source: &str, overrides: &[&str]) -> Scenario {
+    let overrides: Vec<String> = overrides.iter().map(|&text| text.into()).collect();
+    let scenario = match source.contains('\n') {
+        true => Scenario::parse("test", source, &overrides),
+        false => Scenario::load(source, &overrides),
+    };
+    scenario.unwrap_or_else(|error| panic!("{error}"))
+}
+
+pub(crate) fn run(source: &str, scheme: Scheme, overrides: &[&str]) -> Run {
+    let scenario = scenario(source, overrides);
+    run_seed(
+        &scenario,
+        &Fabric::converge(&scenario).unwrap(),
+        scheme,
+        scenario.seed,
+    )
+}
+
+pub(crate) fn run_seed(scenario: &Scenario, fabric: &Fabric, scheme: Scheme, seed: u64) -> Run {
+    fabric
+        .run(scheme, seed, &scenario.workload(seed), &Options::default())
+        .unwrap()
+}
+
+pub(crate) fn link<'a>(run: &'a Run, from: &str, to: &str) -> &'a LinkResult {
+    run.links
+        .iter()
+        .find(|link| link.from == from && link.to == to)
+        .unwrap()
+}
+
+pub(crate) fn completion(run: &Run) -> f64 {
+    run.completion_time_us
+        .unwrap_or_else(|| panic!("unfinished: {:?}", run.notes))
+}
+
+/// `tolerance` is relative.
+#[track_caller]
+pub(crate) fn assert_near(seen: f64, expected: f64, tolerance: f64) {
+    let is_near = (seen - expected).abs() <= tolerance * expected;
+    assert!(is_near, "{seen} is not within {tolerance} of {expected}");
+}

@@ -1,0 +1,172 @@
+//! `[switch.pfc]`, `[switch.watchdog]` and `[switch.credit]`.
+
+use glbd_types::{Rate, Size, Span};
+use serde::{Deserialize, Serialize};
+
+use super::{Percent, Threshold};
+use crate::findings::Findings;
+use crate::limits;
+
+/// How a link's receiver slows its sender.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum FlowControl {
+    /// 802.1Qbb.
+    Pfc,
+    /// 802.3x.
+    Pause,
+    /// InfiniBand's.
+    Credit,
+    None,
+}
+
+/// `[switch.pfc]`, which also serves 802.3x pause.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct PfcSettings {
+    pub xoff: Threshold,
+    /// Two full packets below `xoff` if absent.
+    pub xon: Option<Threshold>,
+    /// The length of a pause, in 512 bit times.
+    pub quanta: u16,
+    /// How far into a pause it is sent again.
+    pub refresh: Percent,
+    /// For each lossless queue of each port. Worked out from the link if absent.
+    pub headroom: Option<Size>,
+    /// How long a sender takes to act on a pause frame. By the link's rate if absent.
+    pub reaction: Option<Span>,
+}
+
+impl Default for PfcSettings {
+    fn default() -> PfcSettings {
+        PfcSettings {
+            xoff: Threshold::Percent(Percent(90.0)),
+            xon: None,
+            quanta: u16::MAX,
+            refresh: Percent(50.0),
+            headroom: None,
+            reaction: None,
+        }
+    }
+}
+
+impl PfcSettings {
+    /// A pause frame on the wire.
+    pub const FRAME_BYTES: u64 = 84;
+
+    /// By default, as long as 25 kB take at 100G or 58 kB at 400G, on a straight line.
+    pub fn reaction_at(&self, rate: Rate) -> Span {
+        self.reaction.unwrap_or_else(|| {
+            let bytes = 14_000 + rate.bits_per_second() * 110 / 1_000_000_000;
+            Span::from_nanos(bytes * 8_000_000_000 / rate.bits_per_second())
+        })
+    }
+
+    /// All that can still arrive once a port has decided to pause.
+    pub(super) fn headroom_needed(&self, rate: Rate, one_way: Span, full_packet: u64) -> u64 {
+        let nanos = 2 * one_way.as_nanos() + self.reaction_at(rate).as_nanos();
+        let on_the_way = (nanos as f64 * rate.bytes_per_second() / 1e9).ceil() as u64;
+        // The packet that crosses xOFF, the one that the frame waits behind, and the one that the
+        // sender has just begun. Any of the last two may be a full segment of BGP.
+        on_the_way + 3 * full_packet.max(1_538) + 8 * PfcSettings::FRAME_BYTES
+    }
+
+    pub(super) fn check(&self, findings: &mut Findings) {
+        if self.quanta < 16 {
+            findings.error("switch.pfc.quanta", "a pause must last at least 16 quanta");
+        }
+        if !(1.0..100.0).contains(&self.refresh.0) {
+            findings.error(
+                "switch.pfc.refresh",
+                "it must be at least 1%, and under 100%, or the pause would lapse",
+            );
+        }
+        findings.require(
+            "switch.pfc.reaction",
+            limits::check_delay(self.reaction.unwrap_or_default()),
+        );
+    }
+}
+
+/// `[switch.watchdog]`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct WatchdogSettings {
+    pub enabled: bool,
+    /// A queue that has been paused this long drops its packets, and ignores pauses...
+    pub detection: Span,
+    /// ...for this long.
+    pub recovery: Span,
+}
+
+impl Default for WatchdogSettings {
+    fn default() -> WatchdogSettings {
+        WatchdogSettings {
+            enabled: false,
+            detection: Span::from_millis(100),
+            recovery: Span::from_millis(750),
+        }
+    }
+}
+
+impl WatchdogSettings {
+    pub(super) fn check(&self, flow_control: FlowControl, findings: &mut Findings) {
+        findings.require(
+            "switch.watchdog.detection",
+            super::check_interval(self.detection),
+        );
+        findings.require(
+            "switch.watchdog.recovery",
+            super::check_interval(self.recovery),
+        );
+        if self.enabled && !matches!(flow_control, FlowControl::Pfc | FlowControl::Pause) {
+            findings.warn(
+                "switch.watchdog.enabled",
+                "the watchdog acts only on pauses, and this fabric sends none",
+            );
+        }
+    }
+}
+
+/// `[switch.credit]`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct CreditSettings {
+    /// The receive buffer of each virtual lane of each port.
+    pub lane_buffer: Size,
+    /// How often a link that can lose packets repeats its counters.
+    pub resync: Span,
+}
+
+impl Default for CreditSettings {
+    fn default() -> CreditSettings {
+        CreditSettings {
+            lane_buffer: Size::from_bytes(
+                CreditSettings::MOST_BLOCKS * CreditSettings::BLOCK_BYTES,
+            ),
+            resync: Span::from_micros(100),
+        }
+    }
+}
+
+impl CreditSettings {
+    pub const BLOCK_BYTES: u64 = 64;
+    /// Half the range of the 12-bit counters.
+    const MOST_BLOCKS: u64 = 2_048;
+
+    pub(super) fn check(&self, full_packet: Size, findings: &mut Findings) {
+        let least = full_packet.bytes().div_ceil(CreditSettings::BLOCK_BYTES);
+        if !(least..=CreditSettings::MOST_BLOCKS)
+            .contains(&(self.lane_buffer.bytes() / CreditSettings::BLOCK_BYTES))
+        {
+            let cause = format!(
+                "a lane must hold one {full_packet} packet in 64B blocks, and 12-bit counters allow at most 128KiB"
+            );
+            findings.error("switch.credit.lane_buffer", cause);
+        }
+        findings.require("switch.credit.resync", super::check_interval(self.resync));
+    }
+}

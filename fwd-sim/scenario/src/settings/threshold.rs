@@ -1,0 +1,110 @@
+//! Shares of a whole, and thresholds that are either a share or a size.
+
+use std::fmt;
+use std::str::FromStr;
+
+use glbd_types::Size;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+/// From `0%` to `100%`.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub struct Percent(pub(super) f64);
+
+impl Percent {
+    #[inline]
+    pub fn fraction(self) -> f64 {
+        self.0 * 0.01
+    }
+}
+
+impl FromStr for Percent {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Percent, String> {
+        let number = text
+            .trim()
+            .strip_suffix('%')
+            .and_then(|number| number.trim().parse().ok());
+        let percent = number
+            .filter(|number| (0.0..=100.0).contains(number))
+            .map(Percent);
+        percent.ok_or_else(|| format!("`{text}` is not a percentage from \"0%\" to \"100%\""))
+    }
+}
+
+impl fmt::Display for Percent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}%", self.0)
+    }
+}
+
+/// `40%` of the buffer that is available, or a fixed `100kB`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Threshold {
+    Percent(Percent),
+    Bytes(Size),
+}
+
+impl Threshold {
+    #[inline]
+    pub fn bytes_of(self, available: f64) -> f64 {
+        match self {
+            Threshold::Percent(percent) => percent.fraction() * available,
+            Threshold::Bytes(size) => size.bytes() as f64,
+        }
+    }
+}
+
+impl FromStr for Threshold {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Threshold, String> {
+        if text.contains('%') {
+            return text.parse().map(Threshold::Percent);
+        }
+        let size = text.parse::<Size>().map_err(|error| error.to_string())?;
+        // A bare 0.4 or 40 is far more likely a share than a count of bytes.
+        if (1..=100).contains(&size.bytes()) && text.trim().parse::<f64>().is_ok() {
+            return Err(format!("`{text}` needs a unit: \"%\" or \"B\""));
+        }
+        Ok(Threshold::Bytes(size))
+    }
+}
+
+impl fmt::Display for Threshold {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Threshold::Percent(percent) => percent.fmt(f),
+            Threshold::Bytes(size) => size.fmt(f),
+        }
+    }
+}
+
+/// Reads a value as text, so that a bare number gets the parser's own advice.
+fn deserialize_text<'de, T: FromStr<Err = String>, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    let text = match toml::Value::deserialize(deserializer)? {
+        toml::Value::String(text) => text,
+        other => other.to_string(),
+    };
+    text.parse().map_err(de::Error::custom)
+}
+
+macro_rules! serde_as_text {
+    ($($name:ty),*) => {$(
+        impl Serialize for $name {
+            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<$name, D::Error> {
+                deserialize_text(deserializer)
+            }
+        }
+    )*};
+}
+
+serde_as_text!(Percent, Threshold);
