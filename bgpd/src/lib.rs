@@ -1,1 +1,40 @@
-//! A BGP daemon with Global Load Balancing for Clos fabrics.
+//! The `glbd` daemon, and a [`Client`] of its control [`api`].
+//!
+//! ```no_run
+//! let mut glbd = glbd::Client::new(glbd::DEFAULT_SOCKET)?;
+//! let summary: glbd::api::Summary = glbd.get("summary", &())?;
+//! println!("{} sessions are up", summary.bgp.established);
+//! # Ok::<(), glbd::ClientError>(())
+//! ```
+//!
+//! The daemon has three threads, so that neither weights nor the API wait for BGP:
+//!
+//! - `bgp` runs the speaker on TCP, follows `interfaces`, and writes routes through `fib`
+//! - `fast_path` runs the GLB half: it samples links, trades reports and writes nexthop groups
+//! - `control` serves the API and the metrics, by asking the other two
+//!
+//! `daemon` starts them from a `config`, after `logging` and `sysctl` have done their part.
+//! `clock`, `mailbox` and `problem` are small things that they share.
+#![forbid(unsafe_code)]
+
+pub mod api;
+mod bgp;
+mod client;
+mod clock;
+mod config;
+mod control;
+mod daemon;
+mod fast_path;
+mod fib;
+mod interfaces;
+mod logging;
+mod mailbox;
+mod problem;
+mod sysctl;
+
+pub use client::{Client, ClientError};
+#[doc(hidden)]
+pub use daemon::main;
+
+/// Where the control socket is, unless the config or `GLBD_SOCKET` says otherwise.
+pub const DEFAULT_SOCKET: &str = "/run/glbd/glbd.sock";

@@ -1,0 +1,125 @@
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use glbd_router::{Counters, Mode, Quality, Role};
+use glbd_types::RouterId;
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+
+/// `GET glb`
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Glb {
+    pub mode: Mode,
+    pub role: Role,
+    pub tick_us: u64,
+    /// The links that have had a neighbour, or whose quality is set.
+    pub links: Vec<Link>,
+    pub neighbors: Vec<Reporter>,
+    pub groups: Vec<Group>,
+    /// Of Router-Info datagrams.
+    pub counters: Counters,
+    /// Datagrams that the kernel would not send.
+    pub send_failures: u64,
+    /// Nexthop groups made or changed in the kernel.
+    pub group_writes: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Link {
+    pub interface: String,
+    pub up: bool,
+    pub capacity_bps: Option<u64>,
+    pub capacity_source: Option<CapacitySource>,
+    /// Bytes sent and dropped ÷ capacity. None if it is not measured.
+    pub load: Option<f64>,
+    pub queued_bytes: u64,
+    /// None while it is down.
+    pub quality: Option<f64>,
+    /// The quality is an outside agent's, not ours.
+    pub quality_is_set: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum CapacitySource {
+    Config,
+    Qdisc,
+    Speed,
+}
+
+/// A neighbour, and what it says of its own links.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Reporter {
+    pub router_id: RouterId,
+    pub address: IpAddr,
+    pub interface: Option<String>,
+    pub reports: Vec<Report>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The router at the far end of the link.
+    pub toward: RouterId,
+    /// None if the link is down.
+    pub quality: Option<Quality>,
+    pub age_us: u64,
+}
+
+/// A path group and its weights. It is also a line of `GET weights`, where one with no paths
+/// has been removed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Group {
+    pub group: u32,
+    pub paths: Vec<WeightedPath>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct WeightedPath {
+    pub next_hop: IpAddr,
+    pub interface: Option<String>,
+    pub next_next_hops: Vec<RouterId>,
+    /// A group's sum to 1.
+    pub weight: f64,
+}
+
+/// `GET explain`
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Explanation {
+    pub prefix: IpNet,
+    pub mode: Mode,
+    /// None, and no paths, if we originate it.
+    pub group: Option<u32>,
+    pub paths: Vec<ExplainedPath>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ExplainedPath {
+    pub neighbor: Option<String>,
+    #[serde(flatten)]
+    pub path: WeightedPath,
+    /// Our link is down, or the neighbour reports that all of its links onward are.
+    pub down: bool,
+    pub local_quality: Option<f64>,
+    /// The mean of the `reports` of links that are up.
+    pub remote_quality: Option<f64>,
+    /// The live reports on the next-next hops.
+    pub reports: Vec<Report>,
+    /// What the law makes of local and remote quality.
+    pub quality: f64,
+    /// The weight that it would have without the law.
+    pub static_weight: f64,
+    /// Its member's weight in the kernel, from 1 to 256.
+    pub kernel_weight: Option<u16>,
+}
+
+/// The body of `PUT quality`: for each interface a quality, or null to measure it again.
+pub type Qualities = BTreeMap<String, Option<Quality>>;

@@ -1,0 +1,20 @@
+//! The JSON of the control API. `docs/api.md` lists the routes, which all start with `/v1/`.
+//!
+//! Fields are only ever added. A quality runs from 0 (overloaded) to 15 (idle).
+
+mod bgp;
+mod fib;
+mod glb;
+
+pub use bgp::*;
+pub use fib::*;
+pub use glb::*;
+
+use serde::{Deserialize, Serialize};
+
+/// The body of every answer whose status is not 200.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Failure {
+    pub error: String,
+}

@@ -1,0 +1,301 @@
+//! Keeps the speaker in step with the kernel's links and with the config.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use glbd_kernel::Event;
+use glbd_speaker::{Change, Effect, Link, NeighborConfig};
+use glbd_types::LinkId;
+
+use super::Bgp;
+use super::neighbors::{Neighbor, expand};
+use crate::config::{Config, Refusal};
+use crate::interfaces::Interfaces;
+use crate::{api, sysctl};
+
+/// A storm of link events takes at most one part in so many of our time.
+const READING_SHARE: u32 = 5;
+const READING_RETRY: Duration = Duration::from_secs(1);
+/// More than a socket's buffer holds, so only a writer that outruns us reaches it.
+const MAX_EVENTS: usize = 8192;
+
+fn speakers_part(neighbors: &BTreeMap<String, Neighbor>) -> Vec<NeighborConfig> {
+    neighbors
+        .values()
+        .map(|neighbor| neighbor.bgp.clone())
+        .collect()
+}
+
+impl Bgp {
+    /// True if no event is left.
+    pub(super) fn follow_kernel(&mut self) -> bool {
+        for _ in 0..MAX_EVENTS {
+            let Ok(events) = self.monitor.inner.read() else {
+                return true;
+            };
+            events.into_iter().for_each(|event| self.follow(&event));
+        }
+        self.next_reading = Some(self.earliest_reading);
+        false
+    }
+
+    fn follow(&mut self, event: &Event) {
+        self.fib.iter_mut().for_each(|fib| fib.follow(event));
+        match event {
+            Event::Route(_) | Event::RouteGone(_) => return,
+            // At once, since the link may be up again by the time that we read it.
+            Event::Link(link) | Event::LinkGone(link) if !link.up => {
+                let id = LinkId(link.index);
+                self.discovery.forget(id);
+                if let Some(interface) = self.interfaces.set_down(id) {
+                    let bandwidth = interface.capacity.map(|capacity| capacity.rate);
+                    let (now, down) = (
+                        self.shared.clock.now(),
+                        Link {
+                            up: false,
+                            bandwidth,
+                        },
+                    );
+                    self.shared.speaker.borrow_mut().set_link(now, id, down);
+                }
+            }
+            _ => {}
+        }
+        self.next_reading = Some(self.earliest_reading);
+    }
+
+    /// A packet can come before the news of its link has been read.
+    pub(super) fn catch_up_with_kernel(&mut self) {
+        self.follow_kernel();
+        if self.next_reading.is_some() {
+            self.read_interfaces();
+        }
+    }
+
+    pub(super) fn read_interfaces(&mut self) {
+        let start = self.now();
+        let drained = self.follow_kernel();
+        // The socket will not signal again for what is left in it.
+        self.next_reading = (!drained).then_some(start);
+        let reading = Interfaces::read(&mut self.netlink, &self.config, &self.management);
+        match self.reading.check("list the interfaces", reading) {
+            Some(interfaces) => self.adopt(interfaces, false),
+            None => self.next_reading = Some(start + READING_RETRY),
+        }
+        self.earliest_reading = start + (self.now() - start) * READING_SHARE;
+    }
+
+    /// Tells both halves of the links that differ, and then finds the neighbours again.
+    fn adopt(&mut self, interfaces: Interfaces, config_is_new: bool) {
+        let now = self.now();
+        let old = std::mem::replace(&mut self.interfaces, interfaces);
+        for gone in old
+            .iter()
+            .filter(|old| self.interfaces.get(old.id()).is_none())
+        {
+            self.discovery.forget(gone.id());
+            self.speaker_mut().remove_link(now, gone.id());
+        }
+        for interface in self.interfaces.iter() {
+            let (id, up, capacity) = (interface.id(), interface.link.up, interface.capacity);
+            if old
+                .get(id)
+                .is_none_or(|old| (old.link.up, old.capacity) != (up, capacity))
+            {
+                self.fast_path
+                    .tell(move |worker| worker.set_capacity(id, capacity));
+                let bandwidth = capacity.map(|capacity| capacity.rate);
+                self.speaker_mut().set_link(now, id, Link { up, bandwidth });
+            }
+        }
+        self.update_neighbors(config_is_new);
+        let connected = self
+            .interfaces
+            .connected(&self.config.redistribute.connected);
+        self.speaker_mut().set_connected(&connected);
+        self.call_newly_reachable(&old);
+        self.update_addresses();
+        self.update_keys();
+        self.advertise();
+    }
+
+    fn wanted_neighbors(
+        &self,
+        config: &Config,
+        interfaces: &Interfaces,
+    ) -> BTreeMap<String, Neighbor> {
+        let speaker = self.speaker();
+        let live = self
+            .neighbors
+            .iter()
+            .filter(|&(&id, _)| speaker.state(id).is_some());
+        expand(config, interfaces, live.map(|(_, neighbor)| neighbor))
+    }
+
+    fn update_neighbors(&mut self, config_is_new: bool) {
+        let wanted = self.wanted_neighbors(&self.config, &self.interfaces);
+        let stays = |old: &Neighbor| wanted.get(&old.bgp.name) == Some(old);
+        let same = wanted.len() == self.neighbors.len() && self.neighbors.values().all(stays);
+        if same && !config_is_new {
+            return;
+        }
+        let (now, mut speaker) = (self.now(), self.shared.speaker.borrow_mut());
+        let moved = Vec::from_iter(self.moved(&wanted).map(str::to_owned));
+        let outcome = speaker.reconfigure(now, self.config.speaker(), speakers_part(&wanted));
+        if self
+            .peering
+            .check("peer on every interface", outcome)
+            .is_none()
+        {
+            return;
+        }
+        for id in moved
+            .iter()
+            .filter_map(|name| speaker.neighbor_id(name))
+            .collect::<Vec<_>>()
+        {
+            speaker.reset_neighbor(now, id, "the connection's settings changed");
+        }
+        let with_id = |(name, neighbor): (String, _)| Some((speaker.neighbor_id(&name)?, neighbor));
+        self.neighbors = wanted.into_iter().filter_map(with_id).collect();
+        if self.config.sets_sysctls() {
+            let unnumbered = self
+                .neighbors
+                .values()
+                .filter(|it| it.unnumbered_link().is_some());
+            unnumbered.for_each(|neighbor| sysctl::enable_ipv6(&neighbor.bgp.name));
+        }
+    }
+
+    /// The neighbours that stay, but must be reached in another way.
+    fn moved<'a>(
+        &'a self,
+        wanted: &'a BTreeMap<String, Neighbor>,
+    ) -> impl Iterator<Item = &'a str> {
+        let differs = |old: &&Neighbor| {
+            wanted
+                .get(&old.bgp.name)
+                .is_some_and(|new| new.transport != old.transport)
+        };
+        self.neighbors
+            .values()
+            .filter(differs)
+            .map(|old| old.bgp.name.as_str())
+    }
+
+    /// Addresses are often added after we start, and that should not cost a back-off.
+    fn call_newly_reachable(&self, old: &Interfaces) {
+        for (&id, neighbor) in self
+            .neighbors
+            .iter()
+            .filter(|&(&id, _)| !self.is_established(id))
+        {
+            let reaches = |interfaces: &Interfaces| {
+                let address = neighbor.bgp.address?;
+                let interface = match neighbor.bgp.link {
+                    Some(link) => interfaces.get(link).filter(|it| it.link_local().is_some()),
+                    None => interfaces.toward(SocketAddr::new(address, 0)),
+                };
+                interface.filter(|interface| interface.link.up).map(drop)
+            };
+            if reaches(&self.interfaces).is_some() && reaches(old).is_none() {
+                self.speaker_mut().connect_now(self.now(), id);
+            }
+        }
+    }
+
+    /// Takes the whole of the config as it now is, or none of it.
+    pub(crate) fn reload(&mut self, dry_run: bool) -> Result<api::Changes, String> {
+        let outcome = self.try_reload(dry_run);
+        if !dry_run {
+            let brief = outcome.as_ref().map_err(|refusal| &refusal.brief);
+            self.reloading
+                .check("reload, so the earlier config still runs", brief);
+        }
+        outcome.map_err(|refusal| refusal.full)
+    }
+
+    fn try_reload(&mut self, dry_run: bool) -> Result<api::Changes, Refusal> {
+        let config = self.source.load()?;
+        let own_changes = self.config.changes_to(&config)?;
+        self.catch_up_with_kernel();
+        let interfaces = Interfaces::read(&mut self.netlink, &config, &self.management);
+        let interfaces =
+            interfaces.map_err(|error| format!("cannot list the interfaces: {error}"))?;
+        let wanted = self.wanted_neighbors(&config, &interfaces);
+        let plan = self
+            .speaker()
+            .plan(&config.speaker(), &speakers_part(&wanted));
+        let plan = plan.map_err(|error| error.to_string())?;
+
+        let own_changes = own_changes
+            .into_iter()
+            .map(|what| Change::new(None, Effect::Update, what));
+        let what = "its port, local address, password or TTL security";
+        let moves = self
+            .moved(&wanted)
+            .map(|name| Change::new(Some(name), Effect::Reset, what));
+        let changes = Vec::from_iter(own_changes.chain(plan).chain(moves));
+        if !dry_run {
+            tracing::info!(
+                changes = changes.len(),
+                event = "reload",
+                "reloaded {}",
+                self.source
+            );
+            self.log.set_level(config.log.level);
+            let glb = config.glb.clone();
+            self.fast_path.tell(|worker| worker.reconfigure(glb));
+            self.config = config;
+            self.adopt(interfaces, true);
+        }
+        let applied = !dry_run;
+        Ok(api::Changes { applied, changes })
+    }
+
+    pub(crate) fn set_drain(&mut self, draining: bool) -> api::Changes {
+        let was_draining = self.speaker().summary().draining;
+        self.speaker_mut().set_drain(draining);
+        let what = match draining {
+            true => "neighbours are asked to avoid this router",
+            false => "neighbours may use this router again",
+        };
+        let changes = (draining != was_draining).then(|| {
+            tracing::info!(event = "drain", "{what}");
+            Change::new(None, Effect::Update, what)
+        });
+        api::Changes {
+            applied: true,
+            changes: Vec::from_iter(changes),
+        }
+    }
+
+    pub(crate) fn reset(&mut self, request: &api::Reset) -> Result<api::Changes, String> {
+        const LONGEST_MESSAGE: usize = 255;
+        if request.message.len() > LONGEST_MESSAGE {
+            return Err(format!(
+                "the message must be at most {LONGEST_MESSAGE} bytes"
+            ));
+        }
+        let reset = |id| {
+            let name = Some(self.neighbors[&id].bgp.name.as_str());
+            if request.soft {
+                self.speaker_mut().refresh_neighbor(id);
+                return Change::new(name, Effect::Update, "routes are exchanged again");
+            }
+            self.speaker_mut()
+                .reset_neighbor(self.now(), id, &request.message);
+            Change::new(name, Effect::Reset, "on request")
+        };
+        let changes = self
+            .find_neighbors(&request.neighbor)?
+            .into_iter()
+            .map(reset)
+            .collect();
+        Ok(api::Changes {
+            applied: true,
+            changes,
+        })
+    }
+}

@@ -1,0 +1,113 @@
+//! The task that moves one connection's bytes.
+
+use std::io::{self, ErrorKind};
+use std::rc::Rc;
+
+use glbd_speaker::ConnectionId;
+use tokio::io::AsyncWriteExt;
+use tokio::net::TcpStream;
+use tokio::sync::mpsc::UnboundedReceiver;
+
+use super::{FAREWELL, Shared};
+
+/// All that a neighbour that has stopped reading costs us, beside its socket's buffer.
+const WRITE_SIZE: usize = 32 << 10;
+
+/// The speaker gives neither again before it has been carried out.
+pub(super) enum Order {
+    Send,
+    Close(Vec<u8>),
+}
+
+pub(super) struct Pump {
+    shared: Rc<Shared>,
+    id: ConnectionId,
+    stream: TcpStream,
+    unsent: Vec<u8>,
+    speaker_has_more: bool,
+}
+
+impl Pump {
+    pub(super) fn new(shared: Rc<Shared>, id: ConnectionId, stream: TcpStream) -> Pump {
+        Pump {
+            shared,
+            id,
+            stream,
+            unsent: Vec::new(),
+            speaker_has_more: false,
+        }
+    }
+
+    pub(super) async fn run(mut self, mut orders: UnboundedReceiver<Order>) {
+        let error = loop {
+            let wants_to_write = self.speaker_has_more || !self.unsent.is_empty();
+            let outcome = tokio::select! {
+                order = orders.recv() => match order {
+                    Some(Order::Send) => {
+                        self.speaker_has_more = true;
+                        continue;
+                    }
+                    Some(Order::Close(last_bytes)) => return self.close(last_bytes).await,
+                    None => return,
+                },
+                ready = self.stream.writable(), if wants_to_write => ready.and_then(|()| self.write()),
+                ready = self.stream.readable() => ready.and_then(|()| self.read()),
+            };
+            match outcome {
+                Ok(()) => tokio::task::yield_now().await,
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                Err(error) => break error,
+            }
+        };
+        // A write can fail while the NOTIFICATION that explains it is still unread.
+        let _ = self.read();
+        let (now, mut speaker) = (self.shared.clock.now(), self.shared.speaker.borrow_mut());
+        speaker.closed(now, self.id, &in_words(&error));
+    }
+
+    fn read(&mut self) -> io::Result<()> {
+        let mut buffer = self.shared.read_buffer.borrow_mut();
+        let length = self.stream.try_read(&mut buffer)?;
+        if length == 0 {
+            return Err(ErrorKind::UnexpectedEof.into());
+        }
+        let mut speaker = self.shared.speaker.borrow_mut();
+        speaker.receive(self.shared.clock.now(), self.id, &buffer[..length]);
+        self.shared.fed.notify_one();
+        Ok(())
+    }
+
+    fn write(&mut self) -> io::Result<()> {
+        if self.unsent.is_empty() {
+            let (now, mut speaker) = (self.shared.clock.now(), self.shared.speaker.borrow_mut());
+            self.speaker_has_more = speaker.transmit(now, self.id, &mut self.unsent, WRITE_SIZE);
+            self.shared.fed.notify_one();
+        }
+        if !self.unsent.is_empty() {
+            let length = self.stream.try_write(&self.unsent)?;
+            // This frees the buffer, so that only slow neighbours hold one.
+            self.unsent = self.unsent[length..].to_vec();
+        }
+        Ok(())
+    }
+
+    async fn close(mut self, last_bytes: Vec<u8>) {
+        self.unsent.extend(last_bytes);
+        let politely = async {
+            self.stream.write_all(&self.unsent).await?;
+            self.stream.shutdown().await?;
+            // Closing with bytes unread would reset the connection, and could lose our last words.
+            tokio::io::copy(&mut self.stream, &mut tokio::io::sink()).await
+        };
+        let _ = tokio::time::timeout(FAREWELL, politely).await;
+    }
+}
+
+pub(super) fn in_words(error: &io::Error) -> String {
+    match error.kind() {
+        ErrorKind::UnexpectedEof => "the neighbour closed the connection".to_owned(),
+        ErrorKind::ConnectionReset => "the neighbour reset the connection".to_owned(),
+        ErrorKind::ConnectionRefused => "the neighbour refused the connection".to_owned(),
+        _ => error.to_string(),
+    }
+}

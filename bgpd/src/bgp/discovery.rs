@@ -1,0 +1,174 @@
+//! Router Advertisements (RFC 4861), by which unnumbered neighbours learn each other's address.
+
+use std::collections::HashMap;
+use std::future::pending;
+use std::io::{self, IoSliceMut};
+use std::net::{Ipv6Addr, SocketAddrV6};
+use std::os::fd::AsRawFd;
+use std::time::Duration;
+
+use glbd_kernel::{Link, sys};
+use glbd_types::{LinkId, Time};
+use nix::sys::socket::{ControlMessageOwned, MsgFlags, SockaddrIn6, recvmsg, setsockopt, sockopt};
+use socket2::{Domain, Protocol, Socket, Type};
+
+use super::mark_as_network_control;
+use super::watched::Watched;
+use crate::problem::Problem;
+
+const ROUTER_SOLICITATION: u8 = 133;
+const ROUTER_ADVERTISEMENT: u8 = 134;
+const ADVERTISEMENT_LENGTH: usize = 16;
+const SOURCE_LINK_LAYER_ADDRESS: u8 = 1;
+const ALL_NODES: Ipv6Addr = Ipv6Addr::new(0xff02, 0, 0, 0, 0, 0, 0, 1);
+const ALL_ROUTERS: Ipv6Addr = Ipv6Addr::new(0xff02, 0, 0, 0, 0, 0, 0, 2);
+
+/// How often the links are looked over, and so the least time between two advertisements.
+const ROUND: Duration = Duration::from_secs(1);
+const WHILE_DOWN: Duration = Duration::from_secs(3);
+const WHILE_ESTABLISHED: Duration = Duration::from_secs(30);
+
+#[derive(Default)]
+pub(super) struct Discovery {
+    socket: Option<Watched<Socket>>,
+    routers: HashMap<LinkId, Ipv6Addr>,
+    last_sent: HashMap<LinkId, Time>,
+    next_round: Option<Time>,
+    pub(super) problem: Problem,
+}
+
+impl Discovery {
+    pub(super) fn router(&self, link: LinkId) -> Option<Ipv6Addr> {
+        self.routers.get(&link).copied()
+    }
+
+    /// True if it is news.
+    pub(super) fn learn(&mut self, link: LinkId, router: Ipv6Addr) -> bool {
+        self.routers.insert(link, router) != Some(router)
+    }
+
+    /// The link has gone down, and may come back with another router on it.
+    pub(super) fn forget(&mut self, link: LinkId) {
+        self.routers.remove(&link);
+        self.last_sent.remove(&link);
+    }
+
+    pub(super) fn deadline(&self) -> Option<Time> {
+        self.next_round
+    }
+
+    /// Starts a round. The raw socket, which needs privilege, is open only while it is `needed`.
+    pub(super) fn start_round(&mut self, now: Time, needed: bool) {
+        self.next_round = needed.then(|| now + ROUND);
+        if !needed {
+            *self = Discovery::default();
+        } else if self.socket.is_none() {
+            let what = "send router advertisements, which needs CAP_NET_RAW";
+            self.socket = self.problem.check(what, open());
+        }
+    }
+
+    /// Advertises on a link if it is time. True if that was the first since it came up.
+    pub(super) fn keep_advertising(&mut self, now: Time, link: &Link, established: bool) -> bool {
+        let first = !self.last_sent.contains_key(&LinkId(link.index));
+        if first {
+            // A router that has been there all along answers this at once.
+            self.send(
+                link,
+                ALL_ROUTERS,
+                &[ROUTER_SOLICITATION, 0, 0, 0, 0, 0, 0, 0],
+            );
+        }
+        self.advertise(
+            now,
+            link,
+            if established {
+                WHILE_ESTABLISHED
+            } else {
+                WHILE_DOWN
+            },
+        );
+        first
+    }
+
+    /// Answers a router that may not have heard of us.
+    pub(super) fn answer(&mut self, now: Time, link: &Link) {
+        if self.last_sent.contains_key(&LinkId(link.index)) {
+            self.advertise(now, link, ROUND);
+        }
+    }
+
+    fn advertise(&mut self, now: Time, link: &Link, interval: Duration) {
+        let id = LinkId(link.index);
+        if self
+            .last_sent
+            .get(&id)
+            .is_some_and(|&last| now - last < interval)
+        {
+            return;
+        }
+        self.last_sent.insert(id, now);
+        // All else is zero, the router lifetime too: nobody is to take a default route from this.
+        let mut message = vec![0; ADVERTISEMENT_LENGTH];
+        message[0] = ROUTER_ADVERTISEMENT;
+        if let Some(mac) = link.mac {
+            message.extend([SOURCE_LINK_LAYER_ADDRESS, 1].into_iter().chain(mac));
+        }
+        self.send(link, ALL_NODES, &message);
+    }
+
+    fn send(&self, link: &Link, group: Ipv6Addr, message: &[u8]) {
+        let Some(socket) = &self.socket else { return };
+        let destination = SocketAddrV6::new(group, 0, 0, link.index);
+        if let Err(error) = socket.inner.send_to(message, &destination.into()) {
+            tracing::debug!(interface = link.name, %error, "cannot send a router advertisement");
+        }
+    }
+
+    /// Waits for a valid advertisement, and gives its link and its sender.
+    pub(super) async fn hear(&self) -> (LinkId, Ipv6Addr) {
+        let Some(socket) = &self.socket else {
+            return pending().await;
+        };
+        loop {
+            // A flood must not keep the sessions waiting.
+            tokio::task::coop::consume_budget().await;
+            if let Ok(Some(router)) = socket.read_with(receive).await {
+                return router;
+            }
+        }
+    }
+}
+
+fn open() -> io::Result<Watched<Socket>> {
+    let socket = Socket::new(
+        Domain::IPV6,
+        Type::RAW.nonblocking(),
+        Some(Protocol::ICMPV6),
+    )?;
+    sys::pass_only_icmpv6(&socket, &[ROUTER_ADVERTISEMENT])?;
+    socket.set_multicast_hops_v6(255)?;
+    socket.set_multicast_loop_v6(false)?;
+    mark_as_network_control(&socket, ALL_NODES.into())?;
+    setsockopt(&socket, sockopt::Ipv6RecvHopLimit, &true)?;
+    Watched::new(socket)
+}
+
+/// Applies the checks of RFC 4861, 6.1.2 that the kernel has not. We read none of the options.
+fn receive(socket: &Socket) -> io::Result<Option<(LinkId, Ipv6Addr)>> {
+    let mut header = [0; ADVERTISEMENT_LENGTH];
+    let mut parts = [IoSliceMut::new(&mut header)];
+    let mut control = nix::cmsg_space!(libc::c_int);
+    let flags = MsgFlags::empty();
+    let message =
+        recvmsg::<SockaddrIn6>(socket.as_raw_fd(), &mut parts, Some(&mut control), flags)?;
+    let from_this_link = message
+        .cmsgs()?
+        .any(|fact| fact == ControlMessageOwned::Ipv6HopLimit(255));
+    let (sender, length) = (message.address, message.bytes);
+    let valid = from_this_link
+        && length == ADVERTISEMENT_LENGTH
+        && header[..2] == [ROUTER_ADVERTISEMENT, 0];
+    let sender = sender.filter(|sender| valid && sender.ip().is_unicast_link_local());
+    Ok(sender.map(|sender| (LinkId(sender.scope_id()), sender.ip())))
+}

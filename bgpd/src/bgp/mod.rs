@@ -1,0 +1,311 @@
+//! The BGP half's thread: one loop that feeds the speaker and does what it asks, in slices.
+//!
+//! - `neighbors`: who the config's entries stand for, as links come and go
+//! - `discovery`: Router Advertisements, which find unnumbered neighbours, on a `watched` socket
+//! - `sockets`, `sessions` and `connection`: making TCP connections, matching them to neighbours,
+//!   and moving their bytes
+//! - `changes`: following the kernel, and reloading
+//! - `views`: what the API shows of all that
+
+mod changes;
+mod connection;
+mod discovery;
+mod neighbors;
+mod sessions;
+mod sockets;
+mod views;
+mod watched;
+
+use std::cell::{Ref, RefCell, RefMut};
+use std::collections::{BTreeMap, HashMap};
+use std::future::pending;
+use std::hash::{BuildHasher, RandomState};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use glbd_kernel::{Monitor, Netlink, Topic};
+use glbd_speaker::{ConnectionId, Forwarding, Speaker};
+use glbd_types::{NeighborId, Time};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::{Notify, mpsc};
+use tokio::task::JoinSet;
+
+pub(crate) use sockets::mark_as_network_control;
+pub(crate) use views::RouteQuery;
+
+use crate::clock::Clock;
+use crate::config::{Config, Glob, Source};
+use crate::fast_path::{FastPath, Groups, Placements};
+use crate::fib::Fib;
+use crate::interfaces::{Interfaces, find_management};
+use crate::logging::Log;
+use crate::problem::Problem;
+use discovery::Discovery;
+use neighbors::Neighbor;
+use sessions::{Connection, Outcome};
+use sockets::Listeners;
+use watched::Watched;
+
+/// The most forwarding changes that are taken before the sessions have their turn.
+const SELECTION_SLICE: usize = 16_384;
+const READ_SIZE: usize = 64 << 10;
+/// How long neighbours get to read our goodbye.
+const FAREWELL: Duration = Duration::from_secs(1);
+
+pub(crate) type Question = Box<dyn FnOnce(&mut Bgp) + Send>;
+
+/// What the connections' tasks share with the loop. No borrow lasts across an `await`.
+struct Shared {
+    clock: Clock,
+    speaker: RefCell<Speaker>,
+    read_buffer: RefCell<Vec<u8>>,
+    /// The speaker has had input, and may have output.
+    fed: Notify,
+}
+
+pub(crate) struct Bgp {
+    config: Config,
+    source: Source,
+    log: Log,
+    shared: Rc<Shared>,
+    fast_path: FastPath,
+    fib: Option<Fib>,
+    placements: Arc<Placements>,
+
+    netlink: Netlink,
+    monitor: Watched<Monitor>,
+    interfaces: Interfaces,
+    /// When to read `interfaces` again, if they have changed.
+    next_reading: Option<Time>,
+    earliest_reading: Time,
+    management: Vec<Glob>,
+
+    neighbors: BTreeMap<NeighborId, Neighbor>,
+    discovery: Discovery,
+    listeners: Listeners,
+    connections: HashMap<ConnectionId, Connection>,
+    tasks: JoinSet<Outcome>,
+    next_refusal_log: Time,
+
+    reading: Problem,
+    peering: Problem,
+    reloading: Problem,
+}
+
+/// The signals that we obey. A process with ID 1 gets no others.
+pub(crate) struct Signals {
+    terminate: Signal,
+    interrupt: Signal,
+    hangup: Signal,
+}
+
+impl Signals {
+    pub(crate) fn catch() -> std::io::Result<Signals> {
+        Ok(Signals {
+            terminate: signal(SignalKind::terminate())?,
+            interrupt: signal(SignalKind::interrupt())?,
+            hangup: signal(SignalKind::hangup())?,
+        })
+    }
+}
+
+impl Bgp {
+    pub(crate) fn start(config: Config, source: Source, log: Log) -> anyhow::Result<Bgp> {
+        let clock = Clock::start();
+        let listeners = Listeners::open(&config)?;
+        let placements = Arc::new(Placements::new());
+        let groups = config
+            .fib
+            .install
+            .then(|| Groups::open(&config.fib, placements.clone()));
+        let groups = groups.transpose()?;
+        let mut own_ports = Vec::from_iter(groups.as_ref().map(Groups::port));
+        let fast_path = FastPath::start(clock, &config, groups)?;
+        let fib = config
+            .fib
+            .install
+            .then(|| Fib::open(config.fib.owner(), fast_path.clone()));
+        let fib = fib.transpose().context("cannot list the kernel's routes")?;
+        own_ports.extend(fib.as_ref().map(Fib::port));
+        let mut topics = vec![Topic::Links, Topic::Addresses, Topic::Shapers];
+        topics.extend(fib.as_ref().map(|_| Topic::Routes));
+
+        let seed = RandomState::new().hash_one(config.router_id);
+        let mut speaker = Speaker::new(clock.now(), config.speaker(), seed)?;
+        if let Some(routes) = fib
+            .as_ref()
+            .map(Fib::installed)
+            .filter(|&routes| routes > 0)
+        {
+            tracing::info!(routes, "adopted the routes of an earlier run");
+            speaker.resume_forwarding();
+        }
+        let mut netlink = Netlink::open()?;
+        let mut bgp = Bgp {
+            config,
+            source,
+            log,
+            shared: Rc::new(Shared {
+                clock,
+                speaker: RefCell::new(speaker),
+                read_buffer: RefCell::new(vec![0; READ_SIZE]),
+                fed: Notify::new(),
+            }),
+            fast_path,
+            fib,
+            placements,
+            monitor: Watched::new(Monitor::open(&topics, &own_ports)?)?,
+            management: find_management(&mut netlink)?,
+            netlink,
+            interfaces: Interfaces::default(),
+            next_reading: None,
+            earliest_reading: Time::ZERO,
+            neighbors: BTreeMap::new(),
+            discovery: Discovery::default(),
+            listeners,
+            connections: HashMap::new(),
+            tasks: JoinSet::new(),
+            next_refusal_log: Time::ZERO,
+            reading: Problem::default(),
+            peering: Problem::default(),
+            reloading: Problem::default(),
+        };
+        bgp.read_interfaces();
+        // Only now, with the keys in place, may anyone connect.
+        bgp.listeners.listen()?;
+        Ok(bgp)
+    }
+
+    pub(crate) fn fast_path(&self) -> FastPath {
+        self.fast_path.clone()
+    }
+
+    pub(crate) fn config(&self) -> &Config {
+        &self.config
+    }
+
+    fn now(&self) -> Time {
+        self.shared.clock.now()
+    }
+
+    fn speaker(&self) -> Ref<'_, Speaker> {
+        self.shared.speaker.borrow()
+    }
+
+    fn speaker_mut(&self) -> RefMut<'_, Speaker> {
+        self.shared.speaker.borrow_mut()
+    }
+
+    /// Runs until told to stop, and then withdraws from the network and the kernel.
+    pub(crate) async fn run(
+        mut self,
+        mut questions: mpsc::Receiver<Question>,
+        mut signals: Signals,
+    ) {
+        loop {
+            let deadline = self.work();
+            tokio::select! {
+                () = self.shared.fed.notified() => {}
+                () = sleep_until(self.shared.clock, deadline) => {}
+                Some(ended) = self.tasks.join_next() => {
+                    // An attempt to connect that we aborted has no outcome.
+                    ended.into_iter().for_each(|outcome| self.finish(outcome));
+                }
+                (stream, remote) = self.listeners.accept() => self.accept(stream, remote),
+                (link, address) = self.discovery.hear() => self.router_heard(link, address),
+                () = self.monitor.arrival() => {
+                    self.follow_kernel();
+                }
+                placements = self.placements.take() => {
+                    for (key, placement) in placements {
+                        self.fib.iter_mut().for_each(|fib| fib.place(key, placement.clone()));
+                    }
+                }
+                Some(question) = questions.recv() => question(&mut self),
+                _ = signals.hangup.recv() => drop(self.reload(false)),
+                _ = signals.terminate.recv() => break,
+                _ = signals.interrupt.recv() => break,
+            }
+        }
+        self.stop().await;
+    }
+
+    /// Does a slice of what is due, and says when there is more.
+    fn work(&mut self) -> Option<Time> {
+        let now = self.now();
+        if self.next_reading.is_some_and(|due| due <= now) {
+            self.read_interfaces();
+        }
+        if self.discovery.deadline().is_some_and(|due| due <= now) {
+            self.advertise();
+        }
+        if self.speaker().deadline().is_some_and(|due| due <= now) {
+            self.speaker_mut().handle_timeout(now);
+        }
+        let more_to_select = self.forward();
+        self.fib.iter_mut().for_each(|fib| fib.work(now));
+        self.act();
+        self.log_events();
+        let deadlines = [
+            more_to_select.then_some(now),
+            self.speaker().deadline(),
+            self.fib.as_ref().and_then(Fib::deadline),
+            self.discovery.deadline(),
+            self.next_reading,
+        ];
+        deadlines.into_iter().flatten().min()
+    }
+
+    /// Passes forwarding changes on while there is room for them. True if the slice ran out first.
+    fn forward(&mut self) -> bool {
+        let mut speaker = self.shared.speaker.borrow_mut();
+        for _ in 0..SELECTION_SLICE {
+            let has_room = self.fib.as_ref().is_none_or(Fib::has_room);
+            let Some(change) = has_room.then(|| speaker.poll_forwarding()).flatten() else {
+                return false;
+            };
+            match (change, &mut self.fib) {
+                (Forwarding::Handover(handover), fib) => {
+                    let key = fib.as_mut().and_then(|fib| fib.note(&handover));
+                    self.fast_path
+                        .tell(move |worker| worker.hand_over(handover, key));
+                }
+                (Forwarding::Route { prefix, group }, Some(fib)) => fib.set_route(prefix, group),
+                (Forwarding::Converged, Some(fib)) => fib.set_converged(),
+                (_, None) => {}
+            }
+        }
+        true
+    }
+
+    fn log_events(&self) {
+        while let Some(event) = self.speaker_mut().poll_event() {
+            let (neighbor, message) = (event.neighbor.as_deref(), event.message);
+            match event.kind.is_warning() && !sessions::is_preliminary(&message) {
+                true => tracing::warn!(neighbor, event = event.kind.name(), "{message}"),
+                false => tracing::info!(neighbor, event = event.kind.name(), "{message}"),
+            }
+        }
+    }
+
+    async fn stop(mut self) {
+        tracing::info!("stopping");
+        self.speaker_mut().shutdown(self.now(), "glbd is stopping");
+        self.act();
+        self.connections.clear();
+        let all_closed = async { while self.tasks.join_next().await.is_some() {} };
+        let _ = tokio::time::timeout(FAREWELL, all_closed).await;
+        let _ = self.fast_path.ask(|worker| worker.withdraw()).await;
+    }
+}
+
+async fn sleep_until(clock: Clock, deadline: Option<Time>) {
+    match deadline {
+        // A timer would round up to the next millisecond.
+        Some(time) if time <= clock.now() => tokio::task::yield_now().await,
+        Some(time) => tokio::time::sleep_until(clock.instant(time).into()).await,
+        None => pending().await,
+    }
+}

@@ -1,0 +1,202 @@
+use std::collections::BTreeMap;
+use std::future::poll_fn;
+use std::io::{self, ErrorKind};
+use std::net::{IpAddr, SocketAddr};
+use std::task::Poll;
+use std::time::Duration;
+
+use anyhow::Context;
+use glbd_kernel::sys;
+use ipnet::IpNet;
+use socket2::{Domain, SockRef, Socket, Type};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::time::{Instant, sleep_until};
+
+use super::neighbors::Transport;
+use crate::config::{Config, Secret};
+use crate::problem::Problem;
+
+const BACKLOG: i32 = 1024;
+/// DSCP CS6 (RFC 4594).
+const NETWORK_CONTROL: u32 = 0xc0;
+/// `TC_PRIO_INTERACTIVE`, the highest that needs no privilege.
+const QUEUE_PRIORITY: u32 = 6;
+/// Without it, running out of file descriptors would be a busy loop.
+const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
+
+/// Puts a socket's packets ahead of data, in our queues and in others'.
+pub(crate) fn mark_as_network_control(socket: &Socket, address: IpAddr) -> io::Result<()> {
+    match address {
+        IpAddr::V4(_) => socket.set_tos_v4(NETWORK_CONTROL)?,
+        IpAddr::V6(_) => socket.set_tclass_v6(NETWORK_CONTROL)?,
+    }
+    socket.set_priority(QUEUE_PRIORITY)
+}
+
+fn tcp_socket(address: SocketAddr) -> io::Result<Socket> {
+    let socket = Socket::new(
+        Domain::for_address(address),
+        Type::STREAM.nonblocking(),
+        None,
+    )?;
+    socket.set_tcp_nodelay(true)?;
+    mark_as_network_control(&socket, address.ip())?;
+    // The most satisfies a neighbour's TTL security, and reaches one at any distance.
+    match address {
+        SocketAddr::V4(_) => socket.set_ttl_v4(255)?,
+        SocketAddr::V6(_) => socket.set_unicast_hops_v6(255)?,
+    }
+    Ok(socket)
+}
+
+fn protect(socket: &Socket, remote: IpAddr, transport: &Transport) -> io::Result<()> {
+    if let Some(password) = &transport.password {
+        sys::set_md5_key(socket, remote.into(), password.bytes())?;
+    }
+    let limit = |ttl| sys::set_minimum_ttl(socket, remote.is_ipv6(), ttl);
+    transport.min_ttl.map_or(Ok(()), limit)
+}
+
+pub(super) async fn connect(remote: SocketAddr, transport: Transport) -> io::Result<TcpStream> {
+    let socket = tcp_socket(remote)?;
+    protect(&socket, remote.ip(), &transport)?;
+    if let Some(interface) = &transport.interface {
+        socket.bind_device(Some(interface.as_bytes()))?;
+    }
+    if let Some(local) = transport.local_address.or(transport.default_local_address) {
+        let bound = socket.bind(&SocketAddr::new(local, 0).into());
+        bound.map_err(|error| io::Error::other(format!("cannot connect from {local}: {error}")))?;
+    }
+    TcpSocket::from_std_stream(socket.into())
+        .connect(remote)
+        .await
+}
+
+/// Holds an accepted connection to its neighbour's rules.
+pub(super) fn admit(stream: &TcpStream, remote: IpAddr, transport: &Transport) -> io::Result<()> {
+    let local = stream.local_addr()?.ip();
+    if transport
+        .local_address
+        .is_some_and(|wanted| wanted != local)
+    {
+        return Err(io::Error::other(format!(
+            "{local} is not its `local_address`"
+        )));
+    }
+    // One listener serves all neighbours, so the kernel has not checked the handshake.
+    if let Some((least, ttl)) = transport.min_ttl.zip(sys::syn_ttl(stream))
+        && ttl < least
+    {
+        let cause = format!("its TTL is {ttl}, and `ttl_security` needs {least}");
+        return Err(io::Error::other(cause));
+    }
+    protect(&SockRef::from(stream), remote, transport)
+}
+
+pub(super) struct Listeners {
+    bound: Vec<(SocketAddr, Socket)>,
+    listening: Vec<TcpListener>,
+    keys: BTreeMap<IpNet, Secret>,
+    paused_until: Option<Instant>,
+    opening: Problem,
+    signing: Problem,
+    accepting: Problem,
+}
+
+impl Listeners {
+    /// Binds, and leaves time to set keys before [`listen`](Self::listen).
+    pub(super) fn open(config: &Config) -> anyhow::Result<Listeners> {
+        let (mut bound, mut opening) = (Vec::new(), Problem::default());
+        for address in config.listen_addresses() {
+            let by_default = config.listen.is_none();
+            match bind(address) {
+                Ok(socket) => bound.push((address, socket)),
+                Err(error) if by_default && error.raw_os_error() == Some(libc::EAFNOSUPPORT) => {}
+                // Sessions that we open ourselves still work.
+                Err(error) if by_default && error.kind() == ErrorKind::PermissionDenied => {
+                    opening.check::<()>("accept sessions on port 179 (see `listen`)", Err(error));
+                }
+                Err(error) => return Err(error).context(format!("cannot listen on {address}")),
+            }
+        }
+        Ok(Listeners {
+            bound,
+            listening: Vec::new(),
+            keys: BTreeMap::new(),
+            paused_until: None,
+            opening,
+            signing: Problem::default(),
+            accepting: Problem::default(),
+        })
+    }
+
+    pub(super) fn listen(&mut self) -> anyhow::Result<()> {
+        for (address, socket) in &self.bound {
+            (socket.listen(BACKLOG)).with_context(|| format!("cannot listen on {address}"))?;
+            self.listening
+                .push(TcpListener::from_std(socket.try_clone()?.into())?);
+        }
+        Ok(())
+    }
+
+    pub(super) fn problems(&self) -> impl Iterator<Item = String> {
+        [&self.opening, &self.signing, &self.accepting]
+            .into_iter()
+            .filter_map(Problem::text)
+    }
+
+    pub(super) fn set_keys(&mut self, keys: BTreeMap<IpNet, Secret>) {
+        if keys == self.keys {
+            return;
+        }
+        let removed = self.keys.keys().filter(|peers| !keys.contains_key(peers));
+        let changed = keys
+            .iter()
+            .filter(|&(peers, key)| self.keys.get(peers) != Some(key));
+        let writes = (removed.map(|peers| (peers, &[][..])))
+            .chain(changed.map(|(peers, key)| (peers, key.bytes())));
+        let mut outcome = Ok(());
+        for (&peers, key) in writes {
+            for (address, socket) in &self.bound {
+                if address.is_ipv4() == peers.addr().is_ipv4() {
+                    outcome = outcome.and(sys::set_md5_key(socket, peers, key));
+                }
+            }
+        }
+        self.signing.check("set a TCP MD5 key", outcome);
+        self.keys = keys;
+    }
+
+    pub(super) async fn accept(&mut self) -> (TcpStream, SocketAddr) {
+        loop {
+            if let Some(until) = self.paused_until {
+                sleep_until(until).await;
+                self.paused_until = None;
+            }
+            let accepted = poll_fn(|context| {
+                let mut polls = self
+                    .listening
+                    .iter()
+                    .map(|listener| listener.poll_accept(context));
+                polls.find(Poll::is_ready).unwrap_or(Poll::Pending)
+            });
+            match self.accepting.check("accept a connection", accepted.await) {
+                Some(accepted) => return accepted,
+                None => self.paused_until = Some(Instant::now() + PAUSE_AFTER_ERROR),
+            }
+        }
+    }
+}
+
+fn bind(address: SocketAddr) -> io::Result<Socket> {
+    let socket = tcp_socket(address)?;
+    socket.set_reuse_address(true)?;
+    sys::save_syns(&socket)?;
+    // The address may be added after we start.
+    match address {
+        SocketAddr::V4(_) => socket.set_freebind_v4(true)?,
+        SocketAddr::V6(_) => socket.set_freebind_v6(true).and(socket.set_only_v6(true))?,
+    }
+    socket.bind(&address.into())?;
+    Ok(socket)
+}

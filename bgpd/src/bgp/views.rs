@@ -1,0 +1,242 @@
+use std::collections::BTreeSet;
+use std::net::{IpAddr, SocketAddr};
+
+use glbd_speaker::{NeighborView, PathView, RouteView};
+use glbd_tomlfile::closest;
+use glbd_types::NeighborId;
+use ipnet::IpNet;
+
+use super::Bgp;
+use super::sessions::is_preliminary;
+use crate::api::{self, View};
+use crate::config::Peers;
+use crate::fib::Listing;
+use crate::sysctl;
+
+/// A [`api::RouteFilter`] with its names looked up.
+#[derive(Clone)]
+pub(crate) struct RouteQuery {
+    view: View,
+    /// Their names, which unlike their numbers are not given out again between two pages.
+    neighbors: Option<BTreeSet<String>>,
+}
+
+/// A prefix, and whether it was written as an address and so asks for the longest match.
+fn parse_prefix(text: &str) -> Result<(IpNet, bool), String> {
+    if let Ok(address) = text.trim().parse::<IpAddr>() {
+        return Ok((address.into(), true));
+    }
+    let prefix = text.trim().parse::<IpNet>();
+    let prefix = prefix.map_err(|_| format!("{text:?} is neither a prefix nor an address"))?;
+    Ok((prefix.trunc(), prefix != prefix.trunc()))
+}
+
+impl Bgp {
+    /// All but the GLB thread's problems.
+    pub(crate) fn summary(&self) -> api::Summary {
+        let mut problems = Vec::from_iter(self.listeners.problems());
+        let own = [
+            &self.discovery.problem,
+            &self.reading,
+            &self.peering,
+            &self.reloading,
+        ];
+        problems.extend(own.into_iter().filter_map(|problem| problem.text()));
+        if let Some(fib) = &self.fib {
+            problems.extend(fib.problems().chain(sysctl::problems(&self.config)));
+        }
+        for peering in self.config.peerings() {
+            if let Some(Peers::Unnumbered(glob)) = peering.peers()
+                && self.interfaces.peerable(glob).next().is_none()
+            {
+                problems.push(format!("there is no interface {glob} to peer on yet"));
+            }
+        }
+        let management = self
+            .interfaces
+            .iter()
+            .filter(|interface| interface.management);
+        api::Summary {
+            bgp: self.speaker().summary(),
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            uptime_s: self.shared.clock.uptime().as_secs(),
+            mode: self.config.glb.mode,
+            management: management
+                .map(|interface| interface.link.name.clone())
+                .collect(),
+            fib_routes: self.fib.as_ref().map_or(0, |fib| fib.installed()),
+            fib_pending: self.fib.as_ref().map_or(0, |fib| fib.pending()),
+            problems,
+        }
+    }
+
+    fn neighbor_view(&self, id: NeighborId) -> Option<api::Neighbor> {
+        let transport = &self.neighbors.get(&id)?.transport;
+        let mut session: NeighborView = self.speaker().neighbor(self.now(), id)?;
+        let heard = || Some(self.discovery.router(self.neighbors[&id].bgp.link?)?.into());
+        session.address = session.address.or_else(heard);
+        session
+            .last_error
+            .take_if(|error| self.is_established(id) && is_preliminary(error));
+        Some(api::Neighbor {
+            interface: self.interface_of(&session.name),
+            session,
+            md5: transport.password.is_some(),
+            ttl_security: transport.min_ttl.is_some(),
+        })
+    }
+
+    fn interface_of(&self, name: &str) -> Option<String> {
+        let neighbor = self.neighbors.get(&self.speaker().neighbor_id(name)?)?;
+        neighbor.transport.interface.clone().or_else(|| {
+            let interface = self
+                .interfaces
+                .toward(SocketAddr::new(neighbor.bgp.address?, 0))?;
+            Some(interface.link.name.clone())
+        })
+    }
+
+    /// The neighbour of this name; or else those with this address, interface, ID or hostname.
+    pub(super) fn find_neighbors(&self, word: &str) -> Result<Vec<NeighborId>, String> {
+        let word = word
+            .parse::<IpAddr>()
+            .map_or(word.to_owned(), |ip| ip.to_string());
+        if let Some(id) = self.speaker().neighbor_id(&word) {
+            return Ok(vec![id]);
+        }
+        let answers_to = |api::Neighbor {
+                              session, interface, ..
+                          }| {
+            let address = session.address.map(|address| address.to_string());
+            let router_id = session.router_id.map(|id| id.to_string());
+            [address, router_id, interface, session.hostname].contains(&Some(word.clone()))
+        };
+        let ids = self.neighbors.keys().copied();
+        let found =
+            Vec::from_iter(ids.filter(|&id| self.neighbor_view(id).is_some_and(answers_to)));
+        if found.is_empty() {
+            let near = closest(
+                &word,
+                self.neighbors.values().map(|it| it.bgp.name.as_str()),
+            );
+            let hint = near.map(|near| format!("; did you mean {near}?"));
+            return Err(format!(
+                "there is no neighbour {word:?}{}",
+                hint.unwrap_or_default()
+            ));
+        }
+        Ok(found)
+    }
+
+    pub(crate) fn neighbor_views(&self, only: Option<&str>) -> Result<api::Neighbors, String> {
+        let all = || Ok(self.neighbors.keys().copied().collect());
+        let mut ids = only.map_or_else(all, |word| self.find_neighbors(word))?;
+        // So eth2 comes before eth10, as 192.0.2.9 does before 192.0.2.10.
+        ids.sort_by_key(|id| {
+            let neighbor = &self.neighbors[id].bgp;
+            (neighbor.address, neighbor.name.len(), &neighbor.name)
+        });
+        let neighbors = ids
+            .into_iter()
+            .filter_map(|id| self.neighbor_view(id))
+            .collect();
+        Ok(api::Neighbors { neighbors })
+    }
+
+    /// The prefixes that a filter asks about, to be shown a page at a time.
+    pub(crate) fn select(
+        &self,
+        filter: &api::RouteFilter,
+    ) -> Result<(RouteQuery, Vec<IpNet>), String> {
+        let ids = filter
+            .neighbor
+            .as_deref()
+            .map(|word| self.find_neighbors(word))
+            .transpose()?;
+        if ids.is_none() && matches!(filter.view, View::Received | View::Advertised) {
+            return Err("received and advertised routes are those of a neighbour; name one".into());
+        }
+        let name = |id| self.neighbors[&id].bgp.name.clone();
+        let query = RouteQuery {
+            view: filter.view,
+            neighbors: ids.map(|ids| ids.into_iter().map(name).collect()),
+        };
+        let speaker = self.speaker();
+        let prefixes = match filter.prefix.as_deref().map(parse_prefix).transpose()? {
+            None if filter.longer => return Err("`longer` needs a prefix".into()),
+            None => speaker.prefixes(),
+            Some((outer, _)) if filter.longer => Vec::from_iter(
+                speaker
+                    .prefixes()
+                    .into_iter()
+                    .filter(|inner| outer.contains(inner)),
+            ),
+            Some((address, true)) => Vec::from_iter(speaker.longest_match(address)),
+            Some((prefix, false)) => vec![prefix],
+        };
+        Ok((query, prefixes))
+    }
+
+    /// One route, without the weights of the paths in use.
+    pub(crate) fn route_view(&self, query: &RouteQuery, prefix: IpNet) -> Option<api::Route> {
+        let speaker = self.speaker();
+        let route = speaker.route(prefix)?;
+        let local = route
+            .paths
+            .iter()
+            .any(|path| path.best && path.neighbor.is_none());
+        let names = query.neighbors.iter().flatten();
+        let ids = names.filter_map(|name| speaker.neighbor_id(name));
+        let shown = |path: &PathView| {
+            let chosen = |name| {
+                query
+                    .neighbors
+                    .as_ref()
+                    .is_none_or(|names| names.contains(name))
+            };
+            path.neighbor.as_ref().is_some_and(chosen)
+                && (query.view == View::All || path.member.is_some())
+        };
+        let paths: Vec<PathView> = match query.view {
+            View::Used | View::All => route.paths.into_iter().filter(shown).collect(),
+            View::Received => ids.filter_map(|id| speaker.received(id, prefix)).collect(),
+            View::Advertised => ids
+                .filter_map(|id| speaker.advertised(id, prefix))
+                .collect(),
+        };
+        if paths.is_empty() && (!local || query.neighbors.is_some()) {
+            return None;
+        }
+        let unused = |path: &PathView| query.view == View::All && path.member.is_none();
+        let path = |bgp: PathView| api::Path {
+            interface: bgp
+                .neighbor
+                .as_deref()
+                .and_then(|name| self.interface_of(name)),
+            weight: unused(&bgp).then_some(0.0),
+            bgp,
+        };
+        Some(api::Route {
+            prefix,
+            local,
+            group: route.group,
+            paths: paths.into_iter().map(path).collect(),
+        })
+    }
+
+    /// The route that packets for a prefix or an address take.
+    pub(crate) fn locate(&self, text: &str) -> Result<Option<RouteView>, String> {
+        let speaker = self.speaker();
+        let prefix = speaker.longest_match(parse_prefix(text)?.0);
+        Ok(prefix.and_then(|prefix| speaker.route(prefix)))
+    }
+
+    /// None if we install no routes.
+    pub(crate) fn fib_listing(&self, only: Option<&str>) -> Result<Option<Vec<Listing>>, String> {
+        let (prefix, longest) = only.map(parse_prefix).transpose()?.unzip();
+        Ok(self
+            .fib
+            .as_ref()
+            .map(|fib| fib.list(prefix, longest == Some(true))))
+    }
+}

@@ -1,0 +1,33 @@
+use std::io;
+use std::os::fd::AsFd;
+
+use tokio::io::Interest;
+use tokio::net::UdpSocket;
+
+/// A non-blocking datagram socket of a kind that tokio has no type for.
+pub(super) struct Watched<S> {
+    pub(super) inner: S,
+    /// A second descriptor, used only to wait. tokio's `AsyncFd` would need `unsafe`.
+    readiness: UdpSocket,
+}
+
+impl<S: AsFd> Watched<S> {
+    pub(super) fn new(inner: S) -> io::Result<Watched<S>> {
+        let readiness = UdpSocket::from_std(inner.as_fd().try_clone_to_owned()?.into())?;
+        Ok(Watched { inner, readiness })
+    }
+
+    /// Calls `read` until it gives something other than `WouldBlock`.
+    pub(super) async fn read_with<T>(&self, read: impl Fn(&S) -> io::Result<T>) -> io::Result<T> {
+        let attempt = || read(&self.inner);
+        self.readiness.async_io(Interest::READABLE, attempt).await
+    }
+
+    /// Waits until something has come since the last call. The caller must read all of it.
+    pub(super) async fn arrival(&self) {
+        // Waiting fails only when the runtime has gone, and claiming to block is what resets it.
+        let _ = self.readiness.readable().await;
+        let would_block = || Err::<(), _>(io::ErrorKind::WouldBlock.into());
+        let _ = self.readiness.try_io(Interest::READABLE, would_block);
+    }
+}

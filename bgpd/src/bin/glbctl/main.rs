@@ -1,0 +1,156 @@
+//! The command line of glbd's control API.
+//!
+//! - `arguments`: the commands
+//! - `show` and `show_glb`: each answer as tables, with `text` for their cells
+//! - `wait` and `top`: the two commands that keep asking
+
+mod arguments;
+mod show;
+mod show_glb;
+mod text;
+mod top;
+mod wait;
+
+use std::io::{self, ErrorKind, Write};
+use std::ops::ControlFlow;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser};
+use glbd::{Client, ClientError, api};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use arguments::{Arguments, Command, Set, Show};
+
+fn main() -> ExitCode {
+    let Err(error) = run(Arguments::parse()) else {
+        return ExitCode::SUCCESS;
+    };
+    let reader_left = |error: &io::Error| error.kind() == ErrorKind::BrokenPipe;
+    if error.downcast_ref().is_some_and(reader_left) {
+        return ExitCode::SUCCESS;
+    }
+    let _ = writeln!(io::stderr(), "error: {error:#}");
+    match error.downcast_ref() {
+        Some(ClientError::Refused(_)) => ExitCode::from(2),
+        _ => ExitCode::FAILURE,
+    }
+}
+
+fn print(text: impl AsRef<[u8]>) -> Result<()> {
+    let mut output = io::stdout().lock();
+    Ok(output
+        .write_all(text.as_ref())
+        .and_then(|()| output.flush())?)
+}
+
+struct Session {
+    client: Client,
+    json: bool,
+}
+
+fn run(arguments: Arguments) -> Result<()> {
+    let (mut client, json) = (Client::new(arguments.socket)?, arguments.json);
+    let changes = match arguments.command {
+        Command::Show(what) => return Session { client, json }.show(what),
+        Command::Explain { prefix } => {
+            let query = prefix_filter(Some(prefix));
+            return Session { client, json }.get("explain", &query, show_glb::explanation);
+        }
+        Command::Top(options) => return top::run(&mut client, &options, json),
+        Command::Weights => return follow_weights(&mut client),
+        Command::Wait(conditions) => {
+            let summary = wait::run(&mut client, &conditions)?;
+            return if json { print_json(&summary) } else { Ok(()) };
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "glbctl", &mut script);
+            return print(script);
+        }
+        Command::Reload { dry_run } => {
+            let mut request = api::Reload::default();
+            request.dry_run = dry_run;
+            client.post("reload", &request)?
+        }
+        Command::Drain { undo } => {
+            let mut request = api::Drain::default();
+            request.draining = !undo;
+            client.put("drain", &request)?
+        }
+        Command::Reset {
+            neighbor,
+            soft,
+            message,
+        } => {
+            let mut request = api::Reset::default();
+            (request.neighbor, request.soft) = (neighbor, soft);
+            request.message = message.unwrap_or_default();
+            client.post("reset", &request)?
+        }
+        Command::Set(Set::Quality { interface, quality }) => {
+            let changes = client.put("quality", &api::Qualities::from([(interface, quality.0)]))?;
+            return if json { print_json(&changes) } else { Ok(()) };
+        }
+    };
+    match json {
+        true => print_json(&changes),
+        false => print(show::changes(&changes)),
+    }
+}
+
+fn print_json(value: &impl Serialize) -> Result<()> {
+    print(serde_json::to_string(value)? + "\n")
+}
+
+fn prefix_filter(prefix: Option<String>) -> api::PrefixFilter {
+    let mut filter = api::PrefixFilter::default();
+    filter.prefix = prefix;
+    filter
+}
+
+fn follow_weights(client: &mut Client) -> Result<()> {
+    let stop = |group| print_json(&group).map_or_else(ControlFlow::Break, ControlFlow::Continue);
+    Err(client.follow_weights(stop)?)
+}
+
+impl Session {
+    fn show(mut self, what: Show) -> Result<()> {
+        match what {
+            Show::Summary => self.get("summary", &(), show::summary),
+            Show::Neighbors { neighbor } => {
+                let layout = if neighbor.is_some() {
+                    show::neighbors_in_full
+                } else {
+                    show::neighbors
+                };
+                let mut filter = api::NeighborFilter::default();
+                filter.neighbor = neighbor;
+                self.get("neighbors", &filter, layout)
+            }
+            Show::Routes(options) => {
+                let filter = options.into_filter();
+                self.get("routes", &filter, |routes| {
+                    show::routes(routes, filter.view)
+                })
+            }
+            Show::Glb => self.get("glb", &(), show_glb::overview),
+            Show::Fib { prefix } => self.get("fib", &prefix_filter(prefix), show::fib),
+            Show::Config => self.get("config", &(), show::config),
+        }
+    }
+
+    /// Prints nothing until the whole answer has come.
+    fn get<T: DeserializeOwned>(
+        &mut self,
+        route: &str,
+        query: &impl Serialize,
+        layout: impl FnOnce(&T) -> String,
+    ) -> Result<()> {
+        match self.json {
+            true => print(self.client.get_bytes(route, query)?),
+            false => print(layout(&self.client.get(route, query)?)),
+        }
+    }
+}

@@ -1,0 +1,88 @@
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use clap::Args;
+use glbd::{Client, ClientError, api};
+use glbd_types::Span;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+
+#[derive(Args)]
+pub(crate) struct Conditions {
+    /// At least so many sessions are up [default: all, and at least one; with --route, any number]
+    #[arg(long, value_name = "N")]
+    established: Option<usize>,
+    /// These prefixes have routes
+    #[arg(long, value_name = "PREFIX", value_delimiter = ',')]
+    route: Vec<String>,
+    /// Each of those routes uses at least so many paths
+    #[arg(long, value_name = "N", requires = "route")]
+    paths: Option<usize>,
+    /// Fail after so long
+    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = seconds_or_span)]
+    timeout: Span,
+}
+
+/// A bare number is in seconds, as for `sleep` and `timeout`.
+pub(crate) fn seconds_or_span(text: &str) -> Result<Span, glbd_types::QuantityError> {
+    text.parse()
+        .or_else(|error| format!("{text}s").parse().or(Err(error)))
+}
+
+/// Also waits for the daemon to start.
+pub(crate) fn run(client: &mut Client, conditions: &Conditions) -> Result<api::Summary> {
+    let deadline = Instant::now() + conditions.timeout.duration();
+    loop {
+        let left = deadline.saturating_duration_since(Instant::now());
+        client.set_timeout(left.max(Duration::from_secs(1)));
+        let unmet = match conditions.check(client) {
+            Ok(Ok(summary)) => return Ok(summary),
+            Ok(Err(unmet)) => unmet,
+            Err(error @ ClientError::Refused(_)) => return Err(error.into()),
+            Err(error) => error.to_string(),
+        };
+        if left.is_zero() {
+            bail!("after {}, {unmet}", conditions.timeout);
+        }
+        std::thread::sleep(POLL_INTERVAL);
+    }
+}
+
+impl Conditions {
+    /// The inner error is the first condition that does not hold.
+    fn check(&self, client: &mut Client) -> Result<Result<api::Summary, String>, ClientError> {
+        for prefix in &self.route {
+            let mut filter = api::RouteFilter::default();
+            filter.prefix = Some(prefix.clone());
+            let answer: api::Routes = client.get("routes", &filter)?;
+            let wanted = self.paths.unwrap_or(0);
+            match answer.routes.first().map(|route| route.paths.len()) {
+                None => return Ok(Err(format!("there is no route to {prefix}"))),
+                Some(paths) if paths < wanted => {
+                    return Ok(Err(format!("{prefix} has {paths} of {wanted} paths")));
+                }
+                Some(_) => {}
+            }
+        }
+        let summary: api::Summary = client.get("summary", &())?;
+        let bgp = &summary.bgp;
+        let by_default = if self.route.is_empty() {
+            bgp.neighbors.max(1)
+        } else {
+            0
+        };
+        let wanted = self.established.unwrap_or(by_default);
+        Ok(if bgp.established < wanted {
+            Err(format!("{} of {wanted} sessions are up", bgp.established))
+        } else if !bgp.quiet || bgp.restarting {
+            Err("BGP is still at work".into())
+        } else if summary.fib_pending > 0 {
+            Err(format!(
+                "{} changes wait for the kernel",
+                summary.fib_pending
+            ))
+        } else {
+            Ok(summary)
+        })
+    }
+}

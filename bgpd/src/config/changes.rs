@@ -1,0 +1,63 @@
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::Config;
+
+/// The speaker describes the changes to these.
+const SPEAKERS_KEYS: &[&str] = &[
+    "asn",
+    "router_id",
+    "hostname",
+    "networks",
+    "bgp",
+    "graceful_restart",
+    "prefix_list",
+    "policy",
+    "peer_group",
+    "neighbor",
+];
+
+const READ_ONLY_AT_START: &[&str] = &["listen", "socket", "fib", "metrics", "log.format"];
+
+impl Config {
+    /// The daemon's own keys that differ, each as "key: old -> new".
+    pub(crate) fn changes_to(&self, new: &Config) -> Result<Vec<String>, String> {
+        let (old, new) = (self.daemons_keys(), new.daemons_keys());
+        let mut changes = Vec::new();
+        compare("", &old, &new, &mut changes);
+        let fixed = |change: &&String| READ_ONLY_AT_START.iter().any(|key| change.starts_with(key));
+        match changes.iter().find(fixed) {
+            Some(change) => Err(format!("only a restart can change {change}")),
+            None => Ok(changes),
+        }
+    }
+
+    fn daemons_keys(&self) -> Value {
+        let mut keys = serde_json::to_value(self).unwrap_or_default();
+        keys["listen"] = serde_json::json!(self.listen_addresses());
+        for key in SPEAKERS_KEYS {
+            keys[key] = Value::Null;
+        }
+        keys
+    }
+}
+
+fn compare(path: &str, old: &Value, new: &Value, changes: &mut Vec<String>) {
+    if let (Value::Object(old_keys), Value::Object(new_keys)) = (old, new) {
+        for key in old_keys
+            .keys()
+            .chain(new_keys.keys())
+            .collect::<BTreeSet<_>>()
+        {
+            let path = format!("{path}.{key}");
+            compare(path.trim_start_matches('.'), &old[key], &new[key], changes);
+        }
+    } else if old != new {
+        let show = |value: &Value| match value {
+            Value::Null => "unset".to_owned(),
+            value => value.to_string(),
+        };
+        changes.push(format!("{path}: {} -> {}", show(old), show(new)));
+    }
+}

@@ -1,0 +1,214 @@
+//! The config file: its keys, where it comes from, its checks, and how two of them differ.
+
+mod changes;
+mod peering;
+mod source;
+mod tables;
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::path::PathBuf;
+
+use glbd_router::GlbSettings;
+use glbd_speaker::{BgpSettings, GracefulRestartSettings, NeighborConfig, Policy, PrefixRange};
+use glbd_tomlfile::{Document, Error, closest};
+use glbd_types::{Rate, RouterId, Span};
+use ipnet::IpNet;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub(crate) use peering::{Peering, Peers, Secret};
+pub(crate) use source::{Refusal, Source};
+pub(crate) use tables::{FibSettings, Glob, LogFormat, LogLevel, LogSettings};
+
+use peering::PeeringTable;
+use tables::{LinkSettings, MetricsSettings, Redistribute};
+
+const BGP_PORT: u16 = 179;
+/// A sample is a system call here, and a report a datagram, so we tick slower than a chip could.
+const MIN_TICK: Span = Span::from_millis(1);
+/// `sun_path`, less its final zero.
+const LONGEST_SOCKET_PATH: usize = 107;
+
+/// The configuration of glbd.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Config {
+    /// Our AS number.
+    pub(crate) asn: u32,
+    /// Our BGP identifier, which must be unique in the fabric.
+    pub(crate) router_id: RouterId,
+    /// The name that neighbours are told. The system's if absent.
+    hostname: Option<String>,
+    /// The prefixes that we announce.
+    #[serde(default)]
+    #[schemars(with = "Vec<String>")]
+    networks: Vec<IpNet>,
+    /// Where to accept sessions. Port 179 of every address if absent.
+    pub(crate) listen: Option<Vec<SocketAddr>>,
+    /// The control socket.
+    #[serde(default = "default_socket")]
+    pub(crate) socket: PathBuf,
+    /// The interfaces that no glob matches. If absent, the one with the system's default route.
+    pub(crate) management: Option<Vec<Glob>>,
+    #[serde(default)]
+    pub(crate) redistribute: Redistribute,
+    #[serde(default)]
+    bgp: BgpSettings,
+    #[serde(default)]
+    graceful_restart: GracefulRestartSettings,
+    #[serde(default)]
+    pub(crate) glb: GlbSettings,
+    #[serde(default)]
+    pub(crate) fib: FibSettings,
+    #[serde(default)]
+    pub(crate) log: LogSettings,
+    #[serde(default)]
+    pub(crate) metrics: MetricsSettings,
+    /// Capacities that the kernel does not know. The first entry that matches counts.
+    #[serde(default)]
+    link: Vec<LinkSettings>,
+    /// Named lists of prefixes, for policies.
+    #[serde(default)]
+    prefix_list: BTreeMap<String, Vec<PrefixRange>>,
+    #[serde(default)]
+    policy: BTreeMap<String, Policy>,
+    /// Settings that neighbours share by naming the group.
+    #[serde(default)]
+    peer_group: BTreeMap<String, PeeringTable>,
+    #[serde(default)]
+    neighbor: Vec<PeeringTable>,
+}
+
+fn default_socket() -> PathBuf {
+    std::env::var_os("GLBD_SOCKET").map_or(crate::DEFAULT_SOCKET.into(), PathBuf::from)
+}
+
+/// A wrong value: its dotted key, and what is wrong with it.
+struct Fault(String, String);
+
+fn require(holds: bool, key: &str, cause: impl Into<String>) -> Result<(), Fault> {
+    holds
+        .then_some(())
+        .ok_or_else(|| Fault(key.to_owned(), cause.into()))
+}
+
+impl Fault {
+    fn within(self, table: &str) -> Fault {
+        Fault(format!("{table}.{}", self.0), self.1)
+    }
+}
+
+impl Config {
+    fn from_document(document: &Document) -> Result<Config, Error> {
+        let mut config: Config = document.deserialize()?;
+        let keys: toml::Value = document.deserialize()?;
+        let min_tick = ["glb", "law", "min_tick"];
+        if (min_tick.iter().try_fold(&keys, |table, key| table.get(key))).is_none() {
+            config.glb.law.min_tick = MIN_TICK;
+        }
+        let checked = config.join_groups().and_then(|()| config.validate());
+        checked.map_err(|Fault(key, cause)| document.error(&key, cause))?;
+        Ok(config)
+    }
+
+    fn join_groups(&mut self) -> Result<(), Fault> {
+        for (name, group) in &self.peer_group {
+            let checked = group.validate_as_group();
+            checked.map_err(|fault| fault.within(&format!("peer_group.{name}")))?;
+        }
+        for (position, neighbor) in self.neighbor.iter_mut().enumerate() {
+            let Some(name) = &neighbor.peering.group else {
+                continue;
+            };
+            let Some(group) = self.peer_group.get(name) else {
+                let near = closest(name, self.peer_group.keys().map(String::as_str));
+                let hint = near.map(|near| format!("; did you mean `{near}`?"));
+                let cause = format!(
+                    "there is no [peer_group.{name}]{}",
+                    hint.unwrap_or_default()
+                );
+                return Err(Fault(format!("neighbor.{position}.group"), cause));
+            };
+            neighbor.inherit(group);
+        }
+        Ok(())
+    }
+
+    fn validate(&self) -> Result<(), Fault> {
+        let socket_fits = (1..=LONGEST_SOCKET_PATH).contains(&self.socket.as_os_str().len());
+        require(socket_fits, "socket", "a socket's path has 1 to 107 bytes")?;
+        for (position, address) in self.listen.iter().flatten().enumerate() {
+            let key = format!("listen.{position}");
+            require(address.port() != 0, &key, "port 0 cannot be used")?;
+        }
+        for (position, link) in self.link.iter().enumerate() {
+            let key = format!("link.{position}.rate");
+            require(link.rate > Rate::ZERO, &key, "a link's rate must not be 0")?;
+        }
+        self.fib.validate().map_err(|fault| fault.within("fib"))?;
+        for (table, checked) in [
+            ("glb.law", self.glb.law.validate()),
+            ("glb.router_info", self.glb.router_info.validate()),
+        ] {
+            checked.map_err(|error| Fault(format!("{table}.{}", error.key), error.to_string()))?;
+        }
+        peering::validate_all(&self.neighbor)?;
+
+        let by_position = |(position, peering): (usize, &Peering)| {
+            NeighborConfig::new(position.to_string(), peering.settings.clone())
+        };
+        let neighbors: Vec<_> = self.peerings().enumerate().map(by_position).collect();
+        self.speaker().validate(&neighbors).map_err(|error| {
+            let cause = format!("`{}`: {}", error.key, error.cause);
+            match error
+                .neighbor
+                .and_then(|position| position.parse::<usize>().ok())
+            {
+                Some(at) => Fault(self.neighbor[at].place_of(at, &error.key), cause),
+                None => Fault(error.key, cause),
+            }
+        })
+    }
+
+    pub(crate) fn peerings(&self) -> impl Iterator<Item = &Peering> + Clone {
+        self.neighbor.iter().map(|table| &table.peering)
+    }
+
+    /// The part that is the speaker's.
+    pub(crate) fn speaker(&self) -> glbd_speaker::Config {
+        let system_name = || nix::unistd::gethostname().ok()?.into_string().ok();
+        let mut config = glbd_speaker::Config::new(self.asn, self.router_id);
+        config.hostname = self.hostname.clone().or_else(system_name);
+        config.networks = self.networks.clone();
+        config.bgp = self.bgp.clone();
+        config.graceful_restart = self.graceful_restart.clone();
+        config.prefix_list = self.prefix_list.clone();
+        config.policy = self.policy.clone();
+        config
+    }
+
+    pub(crate) fn listen_addresses(&self) -> Vec<SocketAddr> {
+        let everywhere = [Ipv4Addr::UNSPECIFIED.into(), Ipv6Addr::UNSPECIFIED.into()];
+        let default = || everywhere.map(|ip| SocketAddr::new(ip, BGP_PORT)).into();
+        self.listen.clone().unwrap_or_else(default)
+    }
+
+    /// If we listen on just one address of the neighbour's family, it knows us by that one.
+    pub(crate) fn default_local_address(&self, neighbor: IpAddr) -> Option<IpAddr> {
+        let addresses = self.listen.iter().flatten().map(SocketAddr::ip);
+        let mut alike = addresses.filter(|address| address.is_ipv4() == neighbor.is_ipv4());
+        let first = alike.next().filter(|address| !address.is_unspecified())?;
+        alike.all(|address| address == first).then_some(first)
+    }
+
+    pub(crate) fn link_rate(&self, name: &str) -> Option<Rate> {
+        let link = self.link.iter().find(|link| link.interface.matches(name))?;
+        Some(link.rate)
+    }
+
+    /// Whether we may write under `/proc/sys`.
+    pub(crate) fn sets_sysctls(&self) -> bool {
+        self.fib.install && self.fib.sysctls
+    }
+}

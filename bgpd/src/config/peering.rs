@@ -1,0 +1,314 @@
+//! `[[neighbor]]` and `[peer_group.NAME]`, which have the same keys.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::fmt;
+use std::net::IpAddr;
+use std::sync::LazyLock;
+
+use glbd_kernel::sys::MAX_MD5_KEY;
+use glbd_speaker::NeighborSettings;
+use ipnet::IpNet;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::de::{self, DeserializeSeed, MapAccess};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::{BGP_PORT, Fault, Glob, require};
+
+/// Whom to peer with, how to reach them, and how to speak to them.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct Peering {
+    /// The neighbour's address.
+    address: Option<IpAddr>,
+    /// Alone, peer unnumbered on every interface that matches. With `address`, its interface.
+    interface: Option<Glob>,
+    /// Accept a session from any address in this prefix.
+    #[schemars(with = "Option<String>")]
+    range: Option<IpNet>,
+    /// The peer group that supplies the keys not given here.
+    pub(super) group: Option<String>,
+    /// The neighbour's TCP port.
+    pub(crate) port: u16,
+    /// Our end of the session.
+    pub(crate) local_address: Option<IpAddr>,
+    /// The TCP MD5 key (RFC 2385).
+    pub(crate) password: Option<Secret>,
+    /// Take only packets that have crossed at most `hops` links (RFC 5082).
+    ttl_security: bool,
+    /// How many links away the neighbour may be, for `ttl_security`.
+    hops: u8,
+    #[serde(flatten)]
+    pub(crate) settings: NeighborSettings,
+}
+
+impl Default for Peering {
+    fn default() -> Peering {
+        Peering {
+            address: None,
+            interface: None,
+            range: None,
+            group: None,
+            port: BGP_PORT,
+            local_address: None,
+            password: None,
+            ttl_security: false,
+            hops: 1,
+            settings: NeighborSettings::default(),
+        }
+    }
+}
+
+/// The neighbours that one entry stands for.
+pub(crate) enum Peers<'a> {
+    Address(IpAddr, Option<&'a Glob>),
+    Unnumbered(&'a Glob),
+    Range(IpNet),
+}
+
+impl fmt::Display for Peers<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Peers::Address(address, None) => address.fmt(f),
+            Peers::Address(address, Some(interface)) => write!(f, "{address}%{interface}"),
+            Peers::Unnumbered(interface) => interface.fmt(f),
+            Peers::Range(range) => range.fmt(f),
+        }
+    }
+}
+
+impl Peering {
+    /// None only for a group.
+    pub(crate) fn peers(&self) -> Option<Peers<'_>> {
+        match (self.address, &self.interface, self.range) {
+            (Some(ip), interface, None) => Some(Peers::Address(ip, interface.as_ref())),
+            (None, Some(interface), None) => Some(Peers::Unnumbered(interface)),
+            (None, None, Some(range)) => Some(Peers::Range(range)),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn min_ttl(&self) -> Option<u8> {
+        self.ttl_security.then(|| u8::MAX - (self.hops - 1))
+    }
+
+    fn validate(&self) -> Result<Peers<'_>, Fault> {
+        let whom = "a neighbour needs `address`, `interface` or both, or else `range` alone";
+        let peers = self.peers().ok_or(Fault("range".into(), whom.into()))?;
+        require(self.port != 0, "port", "port 0 cannot be used")?;
+        require(self.hops != 0, "hops", "a neighbour is at least 1 hop away")?;
+        let hops_used = self.hops == 1 || self.ttl_security;
+        let cause = "`hops` needs `ttl_security = true`; without it any distance works";
+        require(hops_used, "hops", cause)?;
+        let ipv4 = match peers {
+            Peers::Address(address, interface) => {
+                let plain = address == address.to_canonical();
+                let unicast = !address.is_unspecified() && !address.is_multicast();
+                require(
+                    plain && unicast,
+                    "address",
+                    "no router can have this address",
+                )?;
+                let link_local = matches!(address, IpAddr::V6(ip) if ip.is_unicast_link_local());
+                let cause = "a link-local address needs its `interface`";
+                require(!link_local || interface.is_some(), "address", cause)?;
+                let cause = "with `address`, this must name one interface";
+                require(interface.is_none_or(Glob::is_exact), "interface", cause)?;
+                address.is_ipv4()
+            }
+            Peers::Range(range) => {
+                let cause = format!("it has host bits set; did you mean {}?", range.trunc());
+                require(range == range.trunc(), "range", cause)?;
+                range.addr().is_ipv4()
+            }
+            Peers::Unnumbered(_) => false,
+        };
+        let alike = self.local_address.is_none_or(|ours| ours.is_ipv4() == ipv4);
+        require(
+            alike,
+            "local_address",
+            "it is not of the neighbour's family",
+        )?;
+        Ok(peers)
+    }
+}
+
+pub(super) fn validate_all(tables: &[PeeringTable]) -> Result<(), Fault> {
+    let signed = tables
+        .iter()
+        .filter(|table| table.peering.password.is_some());
+    let signed_ranges: Vec<IpNet> = signed.filter_map(|table| table.peering.range).collect();
+    let mut positions = HashMap::new();
+    for (position, table) in tables.iter().enumerate() {
+        let peering = &table.peering;
+        let locate = |Fault(key, cause)| Fault(table.place_of(position, &key), cause);
+        let name = peering.validate().map_err(locate)?.to_string();
+        let key = format!("neighbor.{position}");
+        if let Some(first) = positions.insert(name.clone(), position + 1) {
+            return Err(Fault(key, format!("{name} is already neighbour {first}")));
+        }
+        // The kernel has one key for an address, and none cannot override one.
+        let addresses = peering.address.map(IpNet::from).or(peering.range);
+        let covered = |ours: IpNet| signed_ranges.iter().any(|range| range.contains(&ours));
+        let cause = format!("{name} is in a range with a password, so it needs one too");
+        let clash = peering.password.is_none() && addresses.is_some_and(covered);
+        require(!clash, &key, cause)?;
+    }
+    Ok(())
+}
+
+/// A password, which no output shows.
+#[derive(Clone, PartialEq, Eq, JsonSchema)]
+pub(crate) struct Secret(String);
+
+impl Secret {
+    pub(crate) fn bytes(&self) -> &[u8] {
+        self.0.as_bytes()
+    }
+}
+
+const HIDDEN: &str = "<hidden>";
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(HIDDEN)
+    }
+}
+
+impl Serialize for Secret {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(HIDDEN)
+    }
+}
+
+impl<'de> Deserialize<'de> for Secret {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Secret, D::Error> {
+        // serde's own message would repeat the value.
+        let cause = match String::deserialize(deserializer) {
+            Ok(text) if text == HIDDEN => "this stands for a password that `show config` hid",
+            Ok(text) if (1..=MAX_MD5_KEY).contains(&text.len()) => return Ok(Secret(text)),
+            _ => "a password is 1 to 80 bytes, in quotes",
+        };
+        Err(de::Error::custom(cause))
+    }
+}
+
+/// A [`Peering`] that remembers which keys were written, so that a group can supply the others.
+///
+/// It reads its keys one at a time, because a flattened struct loses the places of its faults.
+#[derive(Clone, Debug)]
+pub(super) struct PeeringTable {
+    written: Written,
+    pub(super) peering: Peering,
+}
+
+#[derive(Clone, Default)]
+struct Written(toml::Table);
+
+impl fmt::Debug for Written {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.0.keys()).finish()
+    }
+}
+
+impl PeeringTable {
+    pub(super) fn validate_as_group(&self) -> Result<(), Fault> {
+        for key in ["address", "interface", "range", "group"] {
+            let cause = format!("`{key}` belongs to a neighbour, not to a peer group");
+            require(!self.written.0.contains_key(key), key, cause)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn inherit(&mut self, group: &PeeringTable) {
+        let mut keys = group.written.0.clone();
+        keys.extend(self.written.0.clone());
+        self.peering = keys.try_into().expect("each key was read by itself");
+    }
+
+    /// The dotted key at which this neighbour's `key` was written.
+    pub(super) fn place_of(&self, position: usize, key: &str) -> String {
+        match &self.peering.group {
+            Some(group) if key != "range" && !self.written.0.contains_key(key) => {
+                format!("peer_group.{group}.{key}")
+            }
+            _ => format!("neighbor.{position}.{key}"),
+        }
+    }
+}
+
+impl Serialize for PeeringTable {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.peering.serialize(serializer)
+    }
+}
+
+impl JsonSchema for PeeringTable {
+    fn schema_name() -> Cow<'static, str> {
+        Peering::schema_name()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let mut schema = Peering::json_schema(generator);
+        schema.insert("additionalProperties".into(), false.into());
+        schema
+    }
+}
+
+impl<'de> Deserialize<'de> for PeeringTable {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<PeeringTable, D::Error> {
+        deserializer.deserialize_map(KeyByKey)
+    }
+}
+
+struct KeyByKey;
+
+impl<'de> de::Visitor<'de> for KeyByKey {
+    type Value = PeeringTable;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a table")
+    }
+
+    fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<PeeringTable, M::Error> {
+        let mut written = Written::default();
+        while let Some(KnownKey(key)) = map.next_key()? {
+            written.0.extend(map.next_value_seed(ValueOf(key))?);
+        }
+        let peering = written.0.clone().try_into().map_err(de::Error::custom)?;
+        Ok(PeeringTable { written, peering })
+    }
+}
+
+struct KnownKey(String);
+
+impl<'de> Deserialize<'de> for KnownKey {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<KnownKey, D::Error> {
+        static KEYS: LazyLock<Vec<&str>> = LazyLock::new(|| {
+            let schema = schemars::schema_for!(Peering);
+            let properties = schema.get("properties").and_then(|keys| keys.as_object());
+            let keys = properties.into_iter().flat_map(|keys| keys.keys());
+            keys.map(|key| &*key.clone().leak()).collect()
+        });
+        let key = String::deserialize(deserializer)?;
+        match KEYS.contains(&key.as_str()) {
+            true => Ok(KnownKey(key)),
+            false => Err(de::Error::unknown_field(&key, &KEYS)),
+        }
+    }
+}
+
+/// Reads a key's value, and gives the table of that one key if it makes a [`Peering`].
+struct ValueOf(String);
+
+impl<'de> DeserializeSeed<'de> for ValueOf {
+    type Value = toml::Table;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<toml::Table, D::Error> {
+        let alone = toml::Table::from_iter([(self.0, toml::Value::deserialize(deserializer)?)]);
+        match alone.clone().try_into::<Peering>() {
+            Ok(_) => Ok(alone),
+            Err(error) => Err(de::Error::custom(error.message())),
+        }
+    }
+}

@@ -1,0 +1,122 @@
+use std::env;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use glbd_tomlfile::{Document, Error};
+use toml::{Table, Value};
+
+use super::Config;
+
+const DEFAULT_FILE: &str = "/etc/glbd/glbd.toml";
+const ENVIRONMENT: &str = "the environment";
+
+/// Where the config comes from.
+#[derive(Clone, Debug)]
+pub(crate) enum Source {
+    File(PathBuf),
+    Environment,
+}
+
+/// Why a config cannot be used.
+#[derive(Debug)]
+pub(crate) struct Refusal {
+    /// On one line, for logs.
+    pub(crate) brief: String,
+    /// With a quote of the line at fault, unless the config may hold a secret.
+    pub(crate) full: String,
+}
+
+impl From<String> for Refusal {
+    fn from(full: String) -> Refusal {
+        let brief = full.clone();
+        Refusal { brief, full }
+    }
+}
+
+impl Source {
+    pub(crate) fn choose(named: Option<PathBuf>) -> Source {
+        let described = || {
+            ["GLBD_ASN", "GLBD_ROUTER_ID"]
+                .iter()
+                .any(|name| variable(name).is_some())
+        };
+        match named {
+            Some(path) => Source::File(path),
+            None if described() && !Path::new(DEFAULT_FILE).exists() => Source::Environment,
+            None => Source::File(DEFAULT_FILE.into()),
+        }
+    }
+
+    pub(crate) fn load(&self) -> Result<Config, Refusal> {
+        let text = match self {
+            Source::File(path) => glbd_tomlfile::read_text(path, 16),
+            Source::Environment => text_from_environment(),
+        };
+        let text = text.map_err(|error| error.brief())?;
+        let document = Document::parse(&self.to_string(), &text);
+        let config = document.and_then(|document| Config::from_document(&document));
+        config.map_err(|error| match text.to_lowercase().contains("passw") {
+            true => error.brief().into(),
+            false => Refusal {
+                brief: error.brief(),
+                full: error.to_string(),
+            },
+        })
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Source::File(path) => path.display().fmt(f),
+            Source::Environment => f.write_str(ENVIRONMENT),
+        }
+    }
+}
+
+/// An empty variable counts as unset, as templates leave them.
+fn variable(name: &str) -> Option<String> {
+    let value = env::var_os(name)?.to_string_lossy().trim().to_owned();
+    (!value.is_empty()).then_some(value)
+}
+
+fn words(list: &str) -> Vec<&str> {
+    let separates = |c: char| c == ',' || c.is_whitespace();
+    list.split(separates)
+        .filter(|word| !word.is_empty())
+        .collect()
+}
+
+/// Writes the file that the variables stand for, so that it gets the same checks.
+fn text_from_environment() -> Result<String, Error> {
+    let required = |name| variable(name).ok_or(Error::in_file(name, "it must be set"));
+    let extra = variable("GLBD_TOML").unwrap_or_default();
+    let mut config: Table = Document::parse("GLBD_TOML", &extra)?.deserialize()?;
+    let asn: u32 = (required("GLBD_ASN")?.parse())
+        .map_err(|_| Error::in_file("GLBD_ASN", "expected an AS number, such as 65001"))?;
+    config.insert("asn".into(), asn.into());
+    config.insert("router_id".into(), required("GLBD_ROUTER_ID")?.into());
+    if let Some(networks) = variable("GLBD_NETWORKS") {
+        config.insert("networks".into(), words(&networks).into());
+    }
+    let mut set_in = |table: &str, key: &str, value: Value| {
+        let table = config.entry(table).or_insert(Table::new().into());
+        table
+            .as_table_mut()
+            .map(|table| table.insert(key.into(), value));
+    };
+    if let Some(interfaces) = variable("GLBD_REDISTRIBUTE") {
+        set_in("redistribute", "connected", words(&interfaces).into());
+    }
+    if let Some(mode) = variable("GLBD_MODE") {
+        set_in("glb", "mode", mode.to_lowercase().into());
+    }
+    let default = (!config.contains_key("neighbor")).then(|| "eth*".to_owned());
+    let interfaces = variable("GLBD_INTERFACES").or(default).unwrap_or_default();
+    let neighbors = config.entry("neighbor").or_insert(Value::Array(Vec::new()));
+    if let Some(neighbors) = neighbors.as_array_mut() {
+        let unnumbered = |glob: &str| Table::from_iter([("interface".into(), glob.into())]).into();
+        neighbors.extend(words(&interfaces).into_iter().map::<Value, _>(unnumbered));
+    }
+    Ok(config.to_string())
+}

@@ -1,0 +1,209 @@
+//! The small tables of the config file.
+
+use std::fmt;
+use std::net::SocketAddr;
+
+use glbd_kernel::{Owner, Resilience};
+use glbd_types::{Rate, Span};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use wildmatch::WildMatch;
+
+use super::{Fault, require};
+
+/// An interface's name, in which `*` stands for any characters and `?` for one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "String", into = "String")]
+pub(crate) struct Glob(WildMatch);
+
+impl Glob {
+    pub(crate) fn matches(&self, name: &str) -> bool {
+        self.0.matches(name)
+    }
+
+    /// Whether it is a plain name.
+    pub(crate) fn is_exact(&self) -> bool {
+        !self
+            .0
+            .pattern_chars()
+            .iter()
+            .any(|c| matches!(c, '*' | '?'))
+    }
+}
+
+impl TryFrom<String> for Glob {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Glob, Self::Error> {
+        const LONGEST_NAME: usize = 15;
+        let foreign = |c: char| c.is_whitespace() || c.is_control() || "/:,[]{}".contains(c);
+        if text.is_empty() || text.contains(foreign) {
+            Err("expected one interface's name, in which `*` and `?` are the only wildcards")
+        } else if text.replace('*', "").len() > LONGEST_NAME {
+            Err("an interface's name has at most 15 bytes")
+        } else {
+            Ok(Glob(WildMatch::new(&text)))
+        }
+    }
+}
+
+impl From<Glob> for String {
+    fn from(glob: Glob) -> String {
+        glob.to_string()
+    }
+}
+
+impl fmt::Display for Glob {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// What to announce beside `networks`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Redistribute {
+    /// The interfaces whose subnets we announce while they are up.
+    pub(crate) connected: Vec<Glob>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct LinkSettings {
+    pub(super) interface: Glob,
+    /// Its capacity, in place of its shaper's rate or its speed.
+    pub(super) rate: Rate,
+}
+
+/// How routes go into the kernel.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct FibSettings {
+    /// If false, nothing in the kernel is changed, and no privilege is needed.
+    pub(crate) install: bool,
+    /// The routing table. 254 is `main`.
+    table: u32,
+    /// The default loses to connected, static and Docker's routes in both families.
+    metric: u32,
+    /// The protocol number that marks our routes and nexthops. 186 is `bgp`.
+    protocol: u8,
+    /// Set the sysctls that a router needs. If false, wrong ones are only named.
+    pub(crate) sysctls: bool,
+    /// The seed of the multipath hash. If absent, the router ID, unless one is set already.
+    pub(crate) hash_seed: Option<u32>,
+    /// With this table, even empty, groups are resilient: idle flows move before busy ones.
+    resilient: Option<ResilientSettings>,
+}
+
+impl Default for FibSettings {
+    fn default() -> FibSettings {
+        FibSettings {
+            install: true,
+            table: libc::RT_TABLE_MAIN.into(),
+            metric: 2048,
+            protocol: 186,
+            sysctls: true,
+            hash_seed: None,
+            resilient: None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct ResilientSettings {
+    /// Into how many parts each group divides its flows.
+    buckets: u16,
+    /// A bucket that has carried nothing for so long may move to another path.
+    idle_time: Span,
+    /// After so long out of balance, busy buckets move too. 0 means never.
+    unbalanced_time: Span,
+}
+
+impl Default for ResilientSettings {
+    fn default() -> ResilientSettings {
+        ResilientSettings {
+            buckets: 512,
+            idle_time: Span::from_millis(10),
+            unbalanced_time: Span::from_millis(100),
+        }
+    }
+}
+
+impl FibSettings {
+    pub(super) fn validate(&self) -> Result<(), Fault> {
+        let special = [libc::RT_TABLE_UNSPEC, libc::RT_TABLE_LOCAL].map(u32::from);
+        let ordinary = !special.contains(&self.table);
+        require(ordinary, "table", "tables 0 and 255 are the kernel's")?;
+        require(self.metric != 0, "metric", "the metric must not be 0")?;
+        let unclaimed = self.protocol > libc::RTPROT_STATIC;
+        require(unclaimed, "protocol", "protocols 0 to 4 are the system's")?;
+        let seeded = self.hash_seed != Some(0);
+        require(seeded, "hash_seed", "0 means no seed; leave the key out")?;
+        let Some(resilient) = &self.resilient else {
+            return Ok(());
+        };
+        let enough = resilient.buckets >= 2;
+        require(enough, "resilient.buckets", "there must be at least 2")?;
+        for (key, time) in [
+            ("resilient.idle_time", resilient.idle_time),
+            ("resilient.unbalanced_time", resilient.unbalanced_time),
+        ] {
+            let whole = time.as_nanos().is_multiple_of(10_000_000);
+            let cause = "it must be a multiple of 10ms, and at most an hour";
+            require(whole && time <= Span::from_secs(3600), key, cause)?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn owner(&self) -> Owner {
+        Owner {
+            table: self.table,
+            protocol: self.protocol,
+            metric: self.metric,
+        }
+    }
+
+    pub(crate) fn resilience(&self) -> Option<Resilience> {
+        self.resilient.as_ref().map(|settings| Resilience {
+            buckets: settings.buckets,
+            idle: settings.idle_time.duration(),
+            unbalanced: settings.unbalanced_time.duration(),
+        })
+    }
+}
+
+/// The log, which goes to standard error.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct LogSettings {
+    pub(crate) level: LogLevel,
+    pub(crate) format: LogFormat,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum LogLevel {
+    Error,
+    Warn,
+    #[default]
+    Info,
+    Debug,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum LogFormat {
+    #[default]
+    Text,
+    /// One object a line.
+    Json,
+}
+
+/// Prometheus metrics.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct MetricsSettings {
+    /// Where to serve `/metrics`, and nothing else. If absent, only on the control socket.
+    pub(crate) listen: Option<SocketAddr>,
+}

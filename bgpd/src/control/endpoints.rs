@@ -1,0 +1,137 @@
+use glbd_types::GroupId;
+use hyper::body::Incoming;
+use hyper::{Request, StatusCode};
+
+use super::http::{self, Rejection, Response, body, json, query};
+use super::{Access, Router, fib, metrics, routes};
+use crate::api;
+
+pub(super) async fn answer(
+    router: Router,
+    request: Request<Incoming>,
+    access: Access,
+) -> Result<Response, Rejection> {
+    let route = format!("{} {}", request.method(), request.uri().path());
+    let unknown = || Rejection(StatusCode::NOT_FOUND, format!("there is no route {route}"));
+    Ok(match route.as_str() {
+        "GET /metrics" => {
+            let neighbors = router.ask_bgp(|bgp| bgp.neighbor_views(None)).await??;
+            let glb = router.ask_glb(|worker| worker.view()).await?;
+            let text = metrics::render(&summary(&router).await?, &neighbors.neighbors, &glb);
+            http::whole(metrics::CONTENT_TYPE, text.into_bytes())
+        }
+        _ if access == Access::Metrics => return Err(unknown()),
+        "GET /v1/summary" => json(&summary(&router).await?),
+        "GET /v1/neighbors" => {
+            let api::NeighborFilter { neighbor } = query(&request)?;
+            json(
+                &router
+                    .ask_bgp(move |bgp| bgp.neighbor_views(neighbor.as_deref()))
+                    .await??,
+            )
+        }
+        "GET /v1/routes" => routes::answer(router, query(&request)?).await?,
+        "GET /v1/glb" => json(&router.ask_glb(|worker| worker.view()).await?),
+        "GET /v1/fib" => fib::answer(router, query(&request)?).await?,
+        "GET /v1/config" => {
+            let config = router
+                .ask_bgp(|bgp| serde_json::to_value(bgp.config()))
+                .await?;
+            json(&config.map_err(Rejection::internal)?)
+        }
+        "GET /v1/explain" => json(&explain(&router, query(&request)?).await?),
+        "GET /v1/weights" => weights(&router).await?,
+        "PUT /v1/quality" => {
+            let qualities = body(request).await?;
+            router
+                .ask_glb(move |worker| worker.set_qualities(&qualities))
+                .await??;
+            let changes = Vec::new();
+            json(&api::Changes {
+                applied: true,
+                changes,
+            })
+        }
+        "POST /v1/reload" => {
+            let api::Reload { dry_run } = body(request).await?;
+            json(&router.ask_bgp(move |bgp| bgp.reload(dry_run)).await??)
+        }
+        "PUT /v1/drain" => {
+            let api::Drain { draining } = body(request).await?;
+            json(&router.ask_bgp(move |bgp| bgp.set_drain(draining)).await?)
+        }
+        "POST /v1/reset" => {
+            let reset = body(request).await?;
+            json(&router.ask_bgp(move |bgp| bgp.reset(&reset)).await??)
+        }
+        _ => return Err(unknown()),
+    })
+}
+
+async fn summary(router: &Router) -> Result<api::Summary, Rejection> {
+    let mut summary = router.ask_bgp(|bgp| bgp.summary()).await?;
+    summary
+        .problems
+        .extend(router.ask_glb(|worker| worker.problems()).await?);
+    Ok(summary)
+}
+
+async fn explain(
+    router: &Router,
+    filter: api::PrefixFilter,
+) -> Result<api::Explanation, Rejection> {
+    let text = filter
+        .prefix
+        .ok_or("the query needs a `prefix`".to_owned())?;
+    let missing = Rejection(
+        StatusCode::NOT_FOUND,
+        format!("there is no route to {text}"),
+    );
+    let asked = router.ask_bgp(move |bgp| {
+        let route = bgp.locate(&text)?;
+        let group = route.as_ref().and_then(|route| route.group).map(GroupId);
+        // Asked from this thread, it follows the handovers that made the group.
+        let paths = bgp
+            .fast_path()
+            .ask(move |worker| group.map(|group| worker.explain(group)));
+        Ok::<_, String>((route, bgp.config().glb.mode, paths))
+    });
+    let (route, mode, paths) = asked.await??;
+    let route = route.ok_or(missing)?;
+    let mut paths = paths
+        .await
+        .or(Err(Rejection::stopping()))?
+        .unwrap_or_default();
+    for (path, bgp) in paths.iter_mut().zip(route.paths) {
+        path.neighbor = bgp
+            .neighbor
+            .filter(|_| bgp.next_hop == Some(path.path.next_hop));
+    }
+    Ok(api::Explanation {
+        prefix: route.prefix,
+        mode,
+        group: route.group,
+        paths,
+    })
+}
+
+async fn weights(router: &Router) -> Result<Response, Rejection> {
+    /// So that a client that has left is noticed, even if no weight ever changes.
+    const CHECK_INTERVAL: std::time::Duration = std::time::Duration::from_secs(10);
+    let feed = router.ask_glb(|worker| worker.subscribe()).await?;
+    let (mut stream, response) = http::stream("application/x-ndjson");
+    tokio::spawn(async move {
+        loop {
+            let groups = tokio::time::timeout(CHECK_INTERVAL, feed.take()).await;
+            let mut lines = Vec::new();
+            for group in groups.unwrap_or_default().values() {
+                http::write_json(&mut lines, group);
+                lines.push(b'\n');
+            }
+            if stream.send_data(lines.into()).await.is_err() {
+                return;
+            }
+        }
+    });
+    Ok(response)
+}

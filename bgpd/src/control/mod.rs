@@ -1,0 +1,164 @@
+//! The API's thread: HTTP on the control socket, and the metrics.
+//!
+//! - `socket`: claiming the control socket
+//! - `http`: requests and answers as JSON
+//! - `endpoints`: what each route does, and `routes` and `fib`, the two whose answers are long
+//! - `metrics`: the Prometheus text format
+
+mod endpoints;
+mod fib;
+mod http;
+mod metrics;
+mod routes;
+mod socket;
+
+use std::convert::Infallible;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, UnixListener};
+use tokio::sync::{Semaphore, mpsc, oneshot};
+
+pub(crate) use socket::ControlSocket;
+
+use crate::bgp::{Bgp, Question};
+use crate::config::Config;
+use crate::fast_path::{FastPath, Worker};
+use http::Rejection;
+
+/// Further clients wait until one leaves.
+const MAX_CLIENTS: usize = 64;
+const MAX_SCRAPERS: usize = 16;
+/// A client on the network may not keep its place for longer.
+const SCRAPE_TIME: Duration = Duration::from_secs(10);
+const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
+
+/// The way to the other two threads.
+#[derive(Clone)]
+struct Router {
+    bgp: mpsc::Sender<Question>,
+    fast_path: FastPath,
+}
+
+impl Router {
+    async fn ask_bgp<T: Send + 'static>(
+        &self,
+        question: impl FnOnce(&mut Bgp) -> T + Send + 'static,
+    ) -> Result<T, Rejection> {
+        let (answer, receiver) = oneshot::channel();
+        let question: Question = Box::new(|bgp| drop(answer.send(question(bgp))));
+        self.bgp
+            .send(question)
+            .await
+            .or(Err(Rejection::stopping()))?;
+        receiver.await.or(Err(Rejection::stopping()))
+    }
+
+    async fn ask_glb<T: Send + 'static>(
+        &self,
+        question: impl FnOnce(&mut Worker) -> T + Send + 'static,
+    ) -> Result<T, Rejection> {
+        self.fast_path
+            .ask(question)
+            .await
+            .or(Err(Rejection::stopping()))
+    }
+}
+
+/// The listening sockets, which are opened before anything else is touched.
+pub(crate) struct Server {
+    control: std::os::unix::net::UnixListener,
+    metrics: Option<std::net::TcpListener>,
+}
+
+impl Server {
+    pub(crate) fn open(config: &Config) -> anyhow::Result<(Server, ControlSocket)> {
+        let (control, socket) = ControlSocket::claim(&config.socket)?;
+        let metrics = config.metrics.listen.map(|address| {
+            let bind = || {
+                std::net::TcpListener::bind(address)
+                    .and_then(|it| it.set_nonblocking(true).and(Ok(it)))
+            };
+            bind().with_context(|| format!("cannot serve metrics on {address}"))
+        });
+        let metrics = metrics.transpose()?;
+        Ok((Server { control, metrics }, socket))
+    }
+
+    /// Gives the questions that the BGP thread is to answer.
+    pub(crate) fn start(self, fast_path: FastPath) -> io::Result<mpsc::Receiver<Question>> {
+        let (bgp, questions) = mpsc::channel(MAX_CLIENTS);
+        let router = Router { bgp, fast_path };
+        let mut builder = tokio::runtime::Builder::new_current_thread();
+        let runtime = builder.enable_all().max_blocking_threads(1).build()?;
+        {
+            let _context = runtime.enter();
+            runtime.spawn(serve_control(
+                UnixListener::from_std(self.control)?,
+                router.clone(),
+            ));
+            if let Some(listener) = self.metrics {
+                runtime.spawn(serve_metrics(TcpListener::from_std(listener)?, router));
+            }
+        }
+        let thread = std::thread::Builder::new().name("api".into());
+        thread.spawn(move || runtime.block_on(std::future::pending::<()>()))?;
+        Ok(questions)
+    }
+}
+
+async fn serve_control(listener: UnixListener, router: Router) {
+    let places = Arc::new(Semaphore::new(MAX_CLIENTS));
+    while let Ok(place) = places.clone().acquire_owned().await {
+        let Ok((stream, _)) = listener.accept().await else {
+            tokio::time::sleep(PAUSE_AFTER_ERROR).await;
+            continue;
+        };
+        let serving = serve(stream, router.clone(), Access::Everything);
+        tokio::spawn(async move { (serving.await, place) });
+    }
+}
+
+async fn serve_metrics(listener: TcpListener, router: Router) {
+    let places = Arc::new(Semaphore::new(MAX_SCRAPERS));
+    while let Ok(place) = places.clone().acquire_owned().await {
+        let Ok((stream, _)) = listener.accept().await else {
+            tokio::time::sleep(PAUSE_AFTER_ERROR).await;
+            continue;
+        };
+        let serving = serve(stream, router.clone(), Access::Metrics);
+        tokio::spawn(async move { (tokio::time::timeout(SCRAPE_TIME, serving).await, place) });
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Access {
+    Everything,
+    Metrics,
+}
+
+async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, router: Router, access: Access) {
+    let service = service_fn(|request| {
+        let router = router.clone();
+        async move {
+            let answer = endpoints::answer(router, request, access).await;
+            Ok::<_, Infallible>(answer.unwrap_or_else(Rejection::into_response))
+        }
+    });
+    let mut builder = http1::Builder::new();
+    builder
+        .keep_alive(access == Access::Everything)
+        .max_buf_size(64 << 10);
+    if let Err(error) = builder
+        .serve_connection(TokioIo::new(stream), service)
+        .await
+    {
+        tracing::debug!(%error, "lost a client of the API");
+    }
+}

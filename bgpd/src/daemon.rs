@@ -1,0 +1,109 @@
+//! The `glbd` command.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+
+use crate::bgp::{Bgp, Signals};
+use crate::config::{Config, Source};
+use crate::control::Server;
+use crate::logging::Log;
+use crate::sysctl;
+
+/// A BGP daemon with Global Load Balancing for Clos fabrics.
+///
+/// It runs in the foreground and logs to standard error. HUP reloads the config. TERM and INT end
+/// the sessions and remove the routes; after KILL the next start adopts them.
+#[derive(Parser)]
+#[command(name = "glbd", version)]
+struct Arguments {
+    /// The config [default: /etc/glbd/glbd.toml, or without that file GLBD_ASN, GLBD_ROUTER_ID and
+    /// the other variables]
+    #[arg(short, long, value_name = "FILE", env = "GLBD_CONFIG")]
+    config: Option<PathBuf>,
+    /// Check the config, and exit
+    #[arg(long)]
+    check: bool,
+    /// Print the config's JSON Schema, and exit
+    #[arg(long, conflicts_with = "check")]
+    schema: bool,
+    /// Print completions for a shell, and exit
+    #[arg(long, value_name = "SHELL", conflicts_with_all = ["check", "schema"])]
+    completions: Option<clap_complete::Shell>,
+}
+
+pub fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    if arguments.schema {
+        return print(format!("{:#}\n", schemars::schema_for!(Config).as_value()).as_bytes());
+    }
+    if let Some(shell) = arguments.completions {
+        let mut script = Vec::new();
+        clap_complete::generate(shell, &mut Arguments::command(), "glbd", &mut script);
+        return print(&script);
+    }
+    let source = Source::choose(arguments.config);
+    match source.load() {
+        Err(refusal) => fail(2, &refusal.full),
+        Ok(_) if arguments.check => print(format!("{source} is valid\n").as_bytes()),
+        Ok(config) => match run(config, source) {
+            Ok(()) => ExitCode::SUCCESS,
+            Err(error) => fail(1, &format!("{error:#}")),
+        },
+    }
+}
+
+fn print(text: &[u8]) -> ExitCode {
+    match io::stdout().write_all(text) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => fail(1, &error.to_string()),
+        _ => ExitCode::SUCCESS,
+    }
+}
+
+fn fail(status: u8, cause: &str) -> ExitCode {
+    let _ = writeln!(io::stderr(), "error: {cause}");
+    ExitCode::from(status)
+}
+
+fn run(config: Config, source: Source) -> anyhow::Result<()> {
+    exit_on_panic();
+    let log = Log::start(&config.log);
+    // Each neighbour takes one or two file descriptors.
+    if let Ok((_, most)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
+    }
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    tokio::task::LocalSet::new().block_on(&runtime, async {
+        let signals = Signals::catch()?;
+        let (server, _socket) = Server::open(&config)?;
+        let (asn, router_id) = (config.asn, config.router_id);
+        let version = env!("CARGO_PKG_VERSION");
+        tracing::info!(version, asn, %router_id, config = %source, "starting");
+        if config.sets_sysctls() {
+            sysctl::apply(&config);
+        }
+        let bgp = Bgp::start(config, source, log)?;
+        if bgp.config().fib.install {
+            sysctl::problems(bgp.config())
+                .iter()
+                .for_each(|problem| tracing::warn!("{problem}"));
+        }
+        let questions = server.start(bgp.fast_path())?;
+        bgp.run(questions, signals).await;
+        Ok(())
+    })
+}
+
+/// Half a router is worse than none. The routes stay, for the next start to adopt.
+fn exit_on_panic() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        std::process::exit(1);
+    }));
+}

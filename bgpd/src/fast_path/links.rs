@@ -1,0 +1,252 @@
+use std::collections::BTreeMap;
+
+use glbd_kernel::{Error, Event, Netlink};
+use glbd_router::{GlbHalf, LinkSample, LinkState};
+use glbd_tomlfile::closest;
+use glbd_types::{LinkId, Rate, Time};
+
+use crate::clock::Clock;
+use crate::interfaces::Capacity;
+use crate::problem::Problem;
+
+/// Our links as the GLB half needs them. It hears of a lost carrier from the kernel itself.
+pub(super) struct Links {
+    netlink: Netlink,
+    links: BTreeMap<LinkId, Link>,
+    /// A qdisc may have come or gone since the last sample.
+    shapers_changed: bool,
+    pub(super) problem: Problem,
+}
+
+#[derive(Default)]
+pub(super) struct Link {
+    pub(super) name: String,
+    up: bool,
+    pub(super) capacity: Option<Capacity>,
+    /// It has had a neighbour.
+    pub(super) measured: bool,
+    has_qdisc: bool,
+    totals: Totals,
+}
+
+impl Links {
+    pub(super) fn open() -> Result<Links, Error> {
+        Ok(Links {
+            netlink: Netlink::open()?,
+            links: BTreeMap::new(),
+            shapers_changed: true,
+            problem: Problem::default(),
+        })
+    }
+
+    pub(super) fn get(&self, id: LinkId) -> Option<&Link> {
+        self.links.get(&id)
+    }
+
+    pub(super) fn find(&self, name: &str) -> Result<LinkId, String> {
+        let found = self.links.iter().find(|(_, link)| link.name == name);
+        found.map(|(&id, _)| id).ok_or_else(|| {
+            let near = closest(name, self.links.values().map(|link| link.name.as_str()));
+            let hint = near.map(|near| format!("; did you mean {near}?"));
+            format!("there is no interface {name:?}{}", hint.unwrap_or_default())
+        })
+    }
+
+    pub(super) fn read_all(&mut self, now: Time, half: &mut GlbHalf) {
+        let Some(present) = self.problem.check("list the links", self.netlink.links()) else {
+            return;
+        };
+        let present = BTreeMap::from_iter(present.into_iter().map(|link| (link.index, link)));
+        for (id, _) in self
+            .links
+            .extract_if(.., |id, _| !present.contains_key(&id.0))
+        {
+            half.remove_link(now, id);
+        }
+        for link in present.into_values() {
+            self.follow(now, Event::Link(link), half);
+        }
+    }
+
+    pub(super) fn follow(&mut self, now: Time, event: Event, half: &mut GlbHalf) {
+        self.shapers_changed = true;
+        match event {
+            Event::Link(link) => self.update(now, LinkId(link.index), half, |ours| {
+                (ours.name, ours.up) = (link.name, link.up);
+            }),
+            Event::LinkGone(link) => {
+                self.links.remove(&LinkId(link.index));
+                half.remove_link(now, LinkId(link.index));
+            }
+            Event::Overrun => self.read_all(now, half),
+            _ => {}
+        }
+    }
+
+    pub(super) fn set_capacity(
+        &mut self,
+        now: Time,
+        id: LinkId,
+        capacity: Option<Capacity>,
+        half: &mut GlbHalf,
+    ) {
+        // The BGP thread may have heard of the link before us, or of its end after us.
+        if !self.links.contains_key(&id) {
+            self.read_all(now, half);
+        }
+        if self.links.contains_key(&id) {
+            self.update(now, id, half, |link| link.capacity = capacity);
+        }
+    }
+
+    fn update(&mut self, now: Time, id: LinkId, half: &mut GlbHalf, edit: impl FnOnce(&mut Link)) {
+        let link = self.links.entry(id).or_default();
+        edit(link);
+        let capacity = link.capacity.map_or(Rate::ZERO, |capacity| capacity.rate);
+        let up = link.up;
+        half.set_link(now, id, LinkState { capacity, up });
+    }
+
+    pub(super) fn start_measuring(&mut self, id: LinkId) {
+        self.links.entry(id).and_modify(|link| link.measured = true);
+    }
+
+    pub(super) fn sample(&mut self, clock: Clock, half: &mut GlbHalf) {
+        let outcome = self.read_counters();
+        if self
+            .problem
+            .check("read the links' counters", outcome)
+            .is_some()
+        {
+            let now = clock.now();
+            for (&id, link) in self.links.iter().filter(|(_, link)| link.measured) {
+                half.sample(now, id, link.totals.sample);
+            }
+        }
+    }
+
+    /// A root qdisc sees what is offered to a link. Without one there is only what was sent.
+    fn read_counters(&mut self) -> Result<(), Error> {
+        let any = |links: &BTreeMap<_, Link>, has_qdisc| {
+            (links.values()).any(|link| link.measured && link.has_qdisc == has_qdisc)
+        };
+        if std::mem::take(&mut self.shapers_changed) || any(&self.links, true) {
+            self.links
+                .values_mut()
+                .for_each(|link| link.has_qdisc = false);
+            self.netlink.qdiscs(|qdisc| {
+                if let Some(link) = self
+                    .links
+                    .get_mut(&LinkId(qdisc.link))
+                    .filter(|_| qdisc.root)
+                {
+                    link.has_qdisc = true;
+                    link.totals.add(Reading {
+                        of_qdisc: true,
+                        sent_bytes: qdisc.sent_bytes,
+                        sent_packets: qdisc.sent_packets,
+                        dropped_packets: qdisc.dropped_packets,
+                        queued_bytes: qdisc.queued_bytes,
+                    });
+                }
+            })?;
+        }
+        if !any(&self.links, false) {
+            return Ok(());
+        }
+        self.netlink.link_counters(|counters| {
+            let link = self.links.get_mut(&LinkId(counters.link));
+            if let Some(link) = link.filter(|link| !link.has_qdisc) {
+                link.totals.add(Reading {
+                    of_qdisc: false,
+                    sent_bytes: counters.sent_bytes,
+                    sent_packets: counters.sent_packets as u32,
+                    dropped_packets: counters.dropped_packets as u32,
+                    queued_bytes: 0,
+                });
+            }
+        })
+    }
+}
+
+/// The kernel's counters. Those of packets wrap.
+#[derive(Clone, Copy)]
+struct Reading {
+    of_qdisc: bool,
+    sent_bytes: u64,
+    sent_packets: u32,
+    dropped_packets: u32,
+    queued_bytes: u32,
+}
+
+/// Counts that only ever grow, whatever becomes of the kernel's.
+#[derive(Default)]
+struct Totals {
+    previous: Option<Reading>,
+    /// The kernel counts drops in packets. We take them to be as long as those lately sent.
+    packet_size: u64,
+    sample: LinkSample,
+}
+
+impl Totals {
+    fn add(&mut self, now: Reading) {
+        self.sample.queued_bytes = now.queued_bytes.into();
+        let Some(before) = self.previous.replace(now) else {
+            return;
+        };
+        let packets = now.sent_packets.wrapping_sub(before.sent_packets);
+        let drops = now.dropped_packets.wrapping_sub(before.dropped_packets);
+        let restarted = now.of_qdisc != before.of_qdisc
+            || now.sent_bytes < before.sent_bytes
+            || packets.max(drops) > u32::MAX / 2;
+        if restarted {
+            return;
+        }
+        let bytes = now.sent_bytes - before.sent_bytes;
+        self.packet_size = bytes
+            .checked_div(packets.into())
+            .unwrap_or(self.packet_size);
+        self.sample.sent_bytes += bytes;
+        self.sample.dropped_bytes += u64::from(drops) * self.packet_size;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn totals(readings: &[(bool, u64, u32, u32)]) -> (u64, u64) {
+        let mut totals = Totals::default();
+        for &(of_qdisc, sent_bytes, sent_packets, dropped_packets) in readings {
+            totals.add(Reading {
+                of_qdisc,
+                sent_bytes,
+                sent_packets,
+                dropped_packets,
+                queued_bytes: 0,
+            });
+        }
+        (totals.sample.sent_bytes, totals.sample.dropped_bytes)
+    }
+
+    #[test]
+    fn drops_count_at_the_size_of_the_packets_sent_even_when_counters_wrap() {
+        let last = u32::MAX;
+        let readings = [
+            (true, 500, last, last),
+            (true, 4500, 3, 1),
+            (true, 4500, 3, 2),
+        ];
+        assert_eq!(totals(&readings), (4000, 3000));
+    }
+
+    #[test]
+    fn a_qdisc_that_is_replaced_or_removed_adds_no_traffic() {
+        let readings = [
+            (true, 9000, 9, 5),
+            (true, 100, 1, 0),
+            (false, 1 << 40, 77, 0),
+        ];
+        assert_eq!(totals(&readings), (0, 0));
+    }
+}

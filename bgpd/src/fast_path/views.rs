@@ -1,0 +1,140 @@
+use glbd_router::{Heard, LinkView, PathState, Quality};
+use glbd_types::{GroupId, LinkId, Path, Time};
+
+use super::Worker;
+use crate::api;
+
+/// Drops the digits that an `f32` does not have.
+fn rounded(value: impl Into<f64>) -> f64 {
+    (value.into() * 1e6).round() / 1e6
+}
+
+/// From the law's scale to that of the reports.
+fn level(fraction: f32) -> f64 {
+    (f64::from(fraction) * f64::from(Quality::BEST.level()) * 100.0).round() / 100.0
+}
+
+fn report(now: Time, heard: &Heard) -> api::Report {
+    api::Report {
+        toward: heard.toward,
+        quality: heard.report.quality(),
+        age_us: (now - heard.at).as_micros() as u64,
+    }
+}
+
+impl Worker {
+    pub(crate) fn problems(&self) -> Vec<String> {
+        let groups = self
+            .groups
+            .as_ref()
+            .and_then(|groups| groups.problem.text());
+        let others = groups.into_iter().chain(self.links.problem.text());
+        self.reports.problems().chain(others).collect()
+    }
+
+    pub(crate) fn view(&self) -> api::Glb {
+        let now = self.clock.now();
+        let reporters = self.half.neighbors().map(|(id, neighbor)| api::Reporter {
+            router_id: neighbor.router_id,
+            address: neighbor.address,
+            interface: self.interface(neighbor.link),
+            reports: self
+                .half
+                .heard(id)
+                .iter()
+                .map(|heard| report(now, heard))
+                .collect(),
+        });
+        api::Glb {
+            mode: self.half.settings().mode,
+            role: self.half.settings().role,
+            tick_us: self.half.tick_interval().as_micros() as u64,
+            links: self
+                .half
+                .links()
+                .filter_map(|link| self.link_view(link))
+                .collect(),
+            neighbors: reporters.collect(),
+            groups: self.half.groups().map(|id| self.group_view(id)).collect(),
+            counters: self.half.counters(),
+            send_failures: self.reports.send_failures,
+            group_writes: self.groups.as_ref().map_or(0, |groups| groups.writes),
+        }
+    }
+
+    fn interface(&self, link: Option<LinkId>) -> Option<String> {
+        Some(self.links.get(link?)?.name.clone())
+    }
+
+    fn link_view(&self, view: LinkView) -> Option<api::Link> {
+        let quality_is_set = view.set_quality.is_some();
+        let link = self
+            .links
+            .get(view.id)
+            .filter(|link| link.measured || quality_is_set)?;
+        let has_load =
+            link.measured && link.capacity.is_some() && self.half.settings().mode.is_dynamic();
+        Some(api::Link {
+            interface: link.name.clone(),
+            up: view.state.up,
+            capacity_bps: link
+                .capacity
+                .map(|capacity| capacity.rate.bits_per_second()),
+            capacity_source: link.capacity.map(|capacity| capacity.source),
+            load: has_load.then(|| rounded(view.load)),
+            queued_bytes: view.queued_bytes,
+            quality: view.quality.map(level),
+            quality_is_set,
+        })
+    }
+
+    fn paths(&self, id: GroupId) -> &[Path] {
+        self.half.paths(id).map_or(&[], |paths| paths)
+    }
+
+    fn path_view(&self, path: &Path, weight: f32) -> api::WeightedPath {
+        api::WeightedPath {
+            next_hop: path.next_hop,
+            interface: self.interface(path.link),
+            next_next_hops: path.next_next_hops.to_vec(),
+            weight: rounded(weight),
+        }
+    }
+
+    /// A group that does not exist has no paths.
+    pub(crate) fn group_view(&self, id: GroupId) -> api::Group {
+        let paths = self.paths(id).iter().zip(self.half.weights(id));
+        api::Group {
+            group: id.0,
+            paths: paths
+                .map(|(path, &weight)| self.path_view(path, weight))
+                .collect(),
+        }
+    }
+
+    /// All but the neighbours' names, which are the speaker's.
+    pub(crate) fn explain(&self, id: GroupId) -> Vec<api::ExplainedPath> {
+        let now = self.clock.now();
+        let in_kernel = self
+            .groups
+            .as_ref()
+            .and_then(|groups| groups.kernel_weights(id));
+        let explain = |(member, (path, state)): (usize, (&Path, PathState))| {
+            let heard = self.half.heard(path.neighbor).iter();
+            let onward = heard.filter(|heard| path.next_next_hops.contains(&heard.toward));
+            api::ExplainedPath {
+                neighbor: None,
+                path: self.path_view(path, state.weight),
+                down: state.down,
+                local_quality: state.local.map(level),
+                remote_quality: state.remote.map(level),
+                reports: onward.map(|heard| report(now, heard)).collect(),
+                quality: level(state.quality),
+                static_weight: rounded(state.static_weight),
+                kernel_weight: in_kernel.as_ref().and_then(|weights| *weights.get(member)?),
+            }
+        };
+        let paths = self.paths(id).iter().zip(self.half.explain(id));
+        paths.enumerate().map(explain).collect()
+    }
+}

@@ -1,0 +1,48 @@
+use glbd_kernel::{Member, NexthopId};
+
+/// Turns shares of any scale into the kernel's whole weights, in lowest terms.
+///
+/// A share of 0 leaves its member out, unless all are 0: a group is never empty. Any other share
+/// gets at least 1, so ratios beyond 1:256 are flattened to that.
+pub(super) fn members(shares: &[(NexthopId, f32)]) -> Vec<Member> {
+    let largest = shares.iter().map(|&(_, share)| share).fold(0.0, f32::max);
+    let member = |&(id, share): &(NexthopId, f32)| {
+        let part = if largest > 0.0 { share / largest } else { 1.0 };
+        let weight = ((part * f32::from(Member::MAX_WEIGHT)).round() as u16).max(1);
+        (part > 0.0).then_some(Member { id, weight })
+    };
+    let mut members: Vec<Member> = shares.iter().filter_map(member).collect();
+    // The largest weight is 256, so any common factor is a power of two.
+    let twos = members.iter().map(|member| member.weight.trailing_zeros());
+    let common_twos = twos.min().unwrap_or(0);
+    for member in &mut members {
+        member.weight >>= common_twos;
+    }
+    members
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn weights(shares: &[f32]) -> Vec<(u32, u16)> {
+        let shares: Vec<_> = (0..).map(NexthopId).zip(shares.iter().copied()).collect();
+        let pair = |member: Member| (member.id.0, member.weight);
+        members(&shares).into_iter().map(pair).collect()
+    }
+
+    #[test]
+    fn ratios_are_kept_up_to_256_and_never_wrap() {
+        assert_eq!(weights(&[0.5, 0.5]), [(0, 1), (1, 1)]);
+        assert_eq!(weights(&[100e9, 400e9]), [(0, 1), (1, 4)]);
+        assert_eq!(weights(&[0.25, 0.75]), [(0, 85), (1, 256)]);
+        assert_eq!(weights(&[1.0, 256.0]), [(0, 1), (1, 256)]);
+        assert_eq!(weights(&[0.001, 1.0]), [(0, 1), (1, 256)]);
+    }
+
+    #[test]
+    fn a_share_of_zero_is_left_out_unless_nothing_would_remain() {
+        assert_eq!(weights(&[0.0, 0.3]), [(1, 1)]);
+        assert_eq!(weights(&[0.0, 0.0]), [(0, 1), (1, 1)]);
+    }
+}

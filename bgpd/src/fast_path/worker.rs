@@ -1,0 +1,290 @@
+use std::sync::mpsc::Receiver;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use glbd_kernel::{Event, Monitor, Topic, sys};
+use glbd_router::{GlbHalf, GlbSettings, Quality};
+use glbd_types::{GroupId, Handover, LinkId, Span, Time};
+use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
+use nix::sys::eventfd::EventFd;
+use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
+
+use super::links::Links;
+use super::reports::Reports;
+use super::{Command, GroupKey, Groups};
+use crate::api;
+use crate::clock::Clock;
+use crate::config::Config;
+use crate::interfaces::Capacity;
+use crate::mailbox::Mailbox;
+
+/// The most commands, events or datagrams that one source gives before the others have a turn.
+pub(super) const BATCH: usize = 64;
+/// While nothing moves, links are sampled this seldom.
+const IDLE_TICK: Duration = Duration::from_millis(20);
+/// After a change, stay alert for so many ticks, so that its reports go out on time.
+const ALERT_TICKS: u32 = 8;
+/// The shortest that Linux grants.
+const TIME_SLICE: Duration = Duration::from_micros(100);
+
+const COMMANDS: u64 = 0;
+const TIMER: u64 = 1;
+const KERNEL: u64 = 2;
+pub(super) const FIRST_SOCKET: u64 = 3;
+
+/// Changes of weights on their way to one reader of the API.
+pub(crate) type Feed = Mailbox<GroupId, api::Group>;
+
+pub(crate) struct Worker {
+    pub(super) clock: Clock,
+    pub(super) half: GlbHalf,
+    pub(super) links: Links,
+    pub(super) reports: Reports,
+    pub(super) groups: Option<Groups>,
+    feeds: Vec<Weak<Feed>>,
+    commands: Receiver<Command>,
+    wake: Arc<EventFd>,
+    monitor: Monitor,
+    epoll: Epoll,
+    timer: TimerFd,
+    timer_set_for: Option<Time>,
+    last_change: Time,
+    resting_until: Time,
+}
+
+impl Worker {
+    pub(super) fn new(
+        clock: Clock,
+        config: &Config,
+        groups: Option<Groups>,
+        commands: Receiver<Command>,
+        wake: Arc<EventFd>,
+    ) -> anyhow::Result<Worker> {
+        let own_ports = Vec::from_iter(groups.as_ref().map(Groups::port));
+        let flags = TimerFlags::TFD_NONBLOCK | TimerFlags::TFD_CLOEXEC;
+        let mut worker = Worker {
+            clock,
+            half: GlbHalf::new(config.glb.clone()),
+            monitor: Monitor::open(&[Topic::Links, Topic::Shapers, Topic::Nexthops], &own_ports)?,
+            links: Links::open()?,
+            reports: Reports::new(&config.listen_addresses()),
+            groups,
+            feeds: Vec::new(),
+            commands,
+            wake,
+            epoll: Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?,
+            timer: TimerFd::new(ClockId::CLOCK_MONOTONIC, flags)?,
+            timer_set_for: None,
+            last_change: Time::ZERO,
+            resting_until: Time::ZERO,
+        };
+        let readable = |token| EpollEvent::new(EpollFlags::EPOLLIN, token);
+        worker.epoll.add(&*worker.wake, readable(COMMANDS))?;
+        worker.epoll.add(&worker.timer, readable(TIMER))?;
+        worker.epoll.add(&worker.monitor, readable(KERNEL))?;
+        worker.links.read_all(clock.now(), &mut worker.half);
+        worker.reports.configure(&worker.half, &worker.epoll);
+        Ok(worker)
+    }
+
+    pub(super) fn run(mut self) {
+        if let Err(error) = sys::request_time_slice(TIME_SLICE) {
+            tracing::debug!(%error, "the GLB thread keeps the usual time slice");
+        }
+        let mut events = [EpollEvent::empty(); 8];
+        loop {
+            let timeout = self.prepare_to_wait();
+            // Only a signal can make it fail.
+            let count = self.epoll.wait(&mut events, timeout).unwrap_or(0);
+            for event in &events[..count] {
+                match event.data() {
+                    COMMANDS => self.obey(),
+                    TIMER => self.stop_timer(),
+                    KERNEL => self.follow_kernel(),
+                    token => {
+                        let socket = (token - FIRST_SOCKET) as usize;
+                        self.reports
+                            .receive(socket, self.clock.now(), &mut self.half);
+                    }
+                }
+            }
+            self.flush();
+            if self.next_tick().is_some_and(|due| due <= self.clock.now()) {
+                self.tick();
+                self.flush();
+            }
+        }
+    }
+
+    fn next_tick(&self) -> Option<Time> {
+        Some(self.half.deadline()?.max(self.resting_until))
+    }
+
+    fn prepare_to_wait(&mut self) -> EpollTimeout {
+        let writing = self.groups.as_ref().and_then(Groups::deadline);
+        let Some(deadline) = self.next_tick().into_iter().chain(writing).min() else {
+            return EpollTimeout::NONE;
+        };
+        let wait = deadline - self.clock.now();
+        if wait.is_zero() {
+            return EpollTimeout::ZERO;
+        }
+        if self.timer_set_for.replace(deadline) != Some(deadline) {
+            let expiration = Expiration::OneShot(wait.into());
+            let set = self.timer.set(expiration, TimerSetTimeFlags::empty());
+            set.expect("a timer takes any positive time");
+        }
+        EpollTimeout::NONE
+    }
+
+    fn stop_timer(&mut self) {
+        self.timer_set_for = None;
+        let _ = nix::unistd::read(&self.timer, &mut [0; 8]);
+    }
+
+    fn obey(&mut self) {
+        let _ = self.wake.read();
+        for _ in 0..BATCH {
+            let Ok(command) = self.commands.try_recv() else {
+                return;
+            };
+            command(self);
+        }
+        let _ = self.wake.write(1);
+    }
+
+    /// Gives the time of a change, and ends any rest.
+    fn change(&mut self) -> Time {
+        self.resting_until = Time::ZERO;
+        self.last_change = self.clock.now();
+        self.last_change
+    }
+
+    fn follow_kernel(&mut self) {
+        let now = self.change();
+        let mut suspect = false;
+        let datagrams = std::iter::from_fn(|| self.monitor.read().ok());
+        for event in datagrams.take(BATCH).flatten() {
+            suspect |= event != Event::Shaper;
+            self.links.follow(now, event, &mut self.half);
+        }
+        if let Some(groups) = self.groups.as_mut().filter(|_| suspect) {
+            groups.audit_by(now);
+        }
+    }
+
+    fn tick(&mut self) {
+        let sampling = self.half.wants_samples(self.clock.now());
+        if sampling {
+            self.links.sample(self.clock, &mut self.half);
+        }
+        let now = self.clock.now();
+        if sampling || !self.half.wants_samples(now) {
+            self.half.tick(now);
+        }
+        let alert = now - self.last_change < self.half.tick_interval() * ALERT_TICKS;
+        if sampling && !alert && self.half.is_idle() {
+            let refresh = self.half.settings().router_info.refresh;
+            let longest = refresh.map_or(self.half.tick_interval() * 64, Span::duration);
+            self.resting_until = now + IDLE_TICK.min(longest);
+        }
+    }
+
+    /// Sends reports, and passes new weights on.
+    fn flush(&mut self) {
+        while let Some(datagram) = self.half.poll_datagram() {
+            self.reports.send(&datagram);
+        }
+        while let Some(id) = self.half.poll_changed() {
+            if let Some(groups) = &mut self.groups {
+                groups.set_weights(id, self.half.weights(id));
+            }
+            self.publish(id);
+        }
+        if let Some(groups) = &mut self.groups {
+            groups.work(self.clock);
+        }
+    }
+
+    fn publish(&mut self, id: GroupId) {
+        self.feeds.retain(|feed| feed.strong_count() > 0);
+        for feed in self.feeds.iter().filter_map(Weak::upgrade) {
+            feed.post(id, self.group_view(id));
+        }
+    }
+
+    /// Starts a feed with every group in it.
+    pub(crate) fn subscribe(&mut self) -> Arc<Feed> {
+        let feed = Arc::new(Feed::new());
+        for id in self.half.groups() {
+            feed.post(id, self.group_view(id));
+        }
+        self.feeds.retain(|feed| feed.strong_count() > 0);
+        self.feeds.push(Arc::downgrade(&feed));
+        feed
+    }
+
+    /// A new group goes into the kernel if it comes with a `key`.
+    pub(crate) fn hand_over(&mut self, handover: Handover, key: Option<GroupKey>) {
+        let now = self.change();
+        self.half.handle(now, handover.clone());
+        match handover {
+            Handover::NeighborUp(_, neighbor) => {
+                if let Some(link) = neighbor.link {
+                    self.links.start_measuring(link);
+                    self.reports.configure(&self.half, &self.epoll);
+                    self.reports.join(link);
+                }
+            }
+            Handover::NeighborDown(_) => {}
+            Handover::AddGroup { id, group, .. } => {
+                if let Some((groups, key)) = self.groups.as_mut().zip(key) {
+                    groups.add(id, key, group, self.half.weights(id));
+                }
+            }
+            Handover::RemoveGroup(id) => {
+                self.groups.iter_mut().for_each(|groups| groups.retire(id));
+                self.publish(id);
+            }
+        }
+    }
+
+    pub(crate) fn with_groups(&mut self, action: impl FnOnce(&mut Groups, Time)) {
+        if let Some(groups) = &mut self.groups {
+            action(groups, self.clock.now());
+        }
+    }
+
+    /// Takes our nexthops out of the kernel, and with them our routes.
+    pub(crate) fn withdraw(&mut self) {
+        self.groups.take().into_iter().for_each(Groups::remove_all);
+    }
+
+    pub(crate) fn set_capacity(&mut self, link: LinkId, capacity: Option<Capacity>) {
+        let now = self.change();
+        self.links.set_capacity(now, link, capacity, &mut self.half);
+    }
+
+    pub(crate) fn reconfigure(&mut self, settings: GlbSettings) {
+        let now = self.change();
+        self.half.reconfigure(now, settings);
+        self.reports.configure(&self.half, &self.epoll);
+    }
+
+    /// Sets them all, or none.
+    pub(crate) fn set_qualities(&mut self, qualities: &api::Qualities) -> Result<(), String> {
+        if !self.half.settings().mode.is_dynamic() {
+            return Err("quality counts only where `[glb] mode` is \"glb\" or \"dlb\"".into());
+        }
+        let find = |(name, &quality): (&String, _)| Ok((self.links.find(name)?, quality));
+        let found: Result<Vec<(LinkId, Option<Quality>)>, String> =
+            qualities.iter().map(find).collect();
+        let now = self.change();
+        for (link, quality) in found? {
+            self.half.set_quality(now, link, quality);
+        }
+        // The neighbours hear of it before the caller is woken.
+        self.flush();
+        Ok(())
+    }
+}

@@ -1,0 +1,270 @@
+use std::collections::{BTreeMap, HashSet};
+use std::io::ErrorKind;
+use std::ops::Bound;
+use std::sync::Arc;
+
+use glbd_kernel::{Error, Netlink, NexthopId, Owner, Route, RouteChange};
+use ipnet::IpNet;
+
+use crate::api::FibState;
+use crate::fast_path::GroupKey;
+
+/// What the kernel should have for a prefix.
+#[derive(Clone, Copy)]
+pub(super) enum Want<'a> {
+    Through(NexthopId),
+    /// Nothing, because its group cannot be made.
+    Impossible(&'a str),
+    Gone,
+    AsItIs,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Entry {
+    /// None if an earlier run installed it.
+    group: Option<GroupKey>,
+    installed: Option<NexthopId>,
+}
+
+/// Why a route is not in the kernel. It is left alone until the next retry.
+enum Failure {
+    /// Another program has a route with our metric.
+    Taken,
+    Refused(Arc<str>),
+    NoGroup(Arc<str>),
+    /// It is time to try again, and the kernel may hold an older route of ours.
+    Retry,
+}
+
+/// One route, for `show fib`.
+pub(crate) struct Listing {
+    pub(crate) prefix: IpNet,
+    pub(crate) state: FibState,
+    pub(crate) group: Option<NexthopId>,
+    pub(crate) cause: Option<Arc<str>>,
+}
+
+pub(super) struct Table {
+    netlink: Netlink,
+    owner: Owner,
+    /// As they will be once `batch` is written.
+    entries: BTreeMap<IpNet, Entry>,
+    failures: BTreeMap<IpNet, Failure>,
+    batch: Vec<(IpNet, RouteChange)>,
+    batched: HashSet<IpNet>,
+}
+
+impl Table {
+    pub(super) fn open(owner: Owner) -> Result<Table, Error> {
+        let mut table = Table {
+            netlink: Netlink::open()?,
+            owner,
+            entries: BTreeMap::new(),
+            failures: BTreeMap::new(),
+            batch: Vec::new(),
+            batched: HashSet::new(),
+        };
+        table.read_kernel()?;
+        Ok(table)
+    }
+
+    pub(super) fn port(&self) -> u32 {
+        self.netlink.port()
+    }
+
+    pub(super) fn installed(&self) -> usize {
+        self.entries.len() - self.failures.len()
+    }
+
+    /// Learns afresh which of our routes the kernel has.
+    pub(super) fn read_kernel(&mut self) -> Result<(), Error> {
+        self.entries
+            .values_mut()
+            .for_each(|entry| entry.installed = None);
+        self.netlink.routes(|route| {
+            if route.owner == self.owner && route.nexthop.is_some() {
+                self.entries.entry(route.prefix).or_default().installed = route.nexthop;
+            }
+        })
+    }
+
+    /// Our entry for a route that stands where ours does.
+    fn rival(&mut self, route: &Route) -> Option<&mut Entry> {
+        let place = |owner: Owner| (owner.table, owner.metric);
+        let same_place = place(route.owner) == place(self.owner);
+        self.entries.get_mut(&route.prefix).filter(|_| same_place)
+    }
+
+    /// Whether the route may have displaced ours.
+    pub(super) fn note_added(&mut self, route: &Route) -> bool {
+        let displaced = self
+            .rival(route)
+            .filter(|entry| entry.installed != route.nexthop);
+        let displaced = displaced.and_then(|entry| entry.installed.take()).is_some();
+        if displaced {
+            self.failures.insert(route.prefix, Failure::Retry);
+        }
+        displaced
+    }
+
+    /// Whether the route was ours, or in the way of ours.
+    pub(super) fn note_deleted(&mut self, route: &Route) -> bool {
+        // The notice of an older route may come after we have installed a newer.
+        let current =
+            |entry: &&mut Entry| entry.installed.is_none() || entry.installed == route.nexthop;
+        let Some(entry) = self.rival(route).filter(current) else {
+            return false;
+        };
+        entry.installed = None;
+        self.failures.insert(route.prefix, Failure::Retry);
+        true
+    }
+
+    /// Gives a prefix its group, or none.
+    pub(super) fn assign(&mut self, prefix: IpNet, group: Option<GroupKey>, want: Want) {
+        if group.is_some() {
+            self.entries.entry(prefix).or_default().group = group;
+        }
+        self.reconcile(prefix, want);
+    }
+
+    fn reconcile(&mut self, prefix: IpNet, want: Want) {
+        // A write must know how the one before it went.
+        if !self.batched.insert(prefix) {
+            self.flush();
+            self.batched.insert(prefix);
+        }
+        let Some(entry) = self.entries.get_mut(&prefix) else {
+            return;
+        };
+        let target = match want {
+            Want::AsItIs => return,
+            Want::Through(id) => Some(id),
+            Want::Impossible(_) | Want::Gone => None,
+        };
+        let failure = self.failures.remove(&prefix);
+        let in_doubt = failure.is_some_and(|failure| !matches!(failure, Failure::NoGroup(_)));
+        let mut write = |change| self.batch.push((prefix, change));
+        match (std::mem::replace(&mut entry.installed, target), target) {
+            (Some(old), Some(new)) if old == new => {}
+            (Some(_), Some(new)) => write(RouteChange::Replace(new)),
+            (old, new) => {
+                if old.is_some() || in_doubt {
+                    write(RouteChange::Delete);
+                }
+                new.map(RouteChange::Add).map(write);
+            }
+        }
+        match want {
+            Want::Impossible(cause) => {
+                drop(self.failures.insert(prefix, Failure::NoGroup(cause.into())))
+            }
+            Want::Gone => drop(self.entries.remove(&prefix)),
+            Want::Through(_) | Want::AsItIs => {}
+        }
+    }
+
+    pub(super) fn flush(&mut self) {
+        let failures = match self.netlink.change_routes(self.owner, &self.batch) {
+            Ok(failures) => {
+                Vec::from_iter(failures.iter().map(|(at, error)| (*at, failure(error))))
+            }
+            Err(error) => Vec::from_iter((0..self.batch.len()).map(|at| (at, failure(&error)))),
+        };
+        for (position, failure) in failures {
+            let (prefix, _) = self.batch[position];
+            // A route that would not go comes back as a leftover, to be tried again.
+            self.entries.entry(prefix).or_default().installed = None;
+            self.failures.insert(prefix, failure);
+        }
+        self.batch.clear();
+        self.batched.clear();
+    }
+
+    /// Corrects the routes from a point on, within two limits, and says where it stopped.
+    pub(super) fn sweep<'a>(
+        &mut self,
+        from: Bound<IpNet>,
+        max_seen: usize,
+        max_written: usize,
+        wanted: impl Fn(Option<GroupKey>) -> Want<'a>,
+    ) -> Option<Bound<IpNet>> {
+        self.flush();
+        let mut wrong = Vec::new();
+        let mut stopped = None;
+        for (seen, (&prefix, entry)) in self.entries.range((from, Bound::Unbounded)).enumerate() {
+            if seen == max_seen || wrong.len() == max_written {
+                stopped = Some(Bound::Included(prefix));
+                break;
+            }
+            let want = wanted(entry.group);
+            let right = match (want, self.failures.get(&prefix)) {
+                (Want::AsItIs, _) | (Want::Through(_), Some(Failure::Taken)) => true,
+                (Want::Through(id), _) => entry.installed == Some(id),
+                (Want::Impossible(new), Some(Failure::NoGroup(old))) => *new == **old,
+                (Want::Impossible(_) | Want::Gone, _) => false,
+            };
+            wrong.extend((!right).then_some((prefix, want)));
+        }
+        for (prefix, want) in wrong {
+            self.reconcile(prefix, want);
+        }
+        stopped
+    }
+
+    /// Has the next sweep try again where another program's route was in the way.
+    pub(super) fn forget_failures(&mut self) {
+        let taken = self
+            .failures
+            .values_mut()
+            .filter(|failure| matches!(failure, Failure::Taken));
+        taken.for_each(|failure| *failure = Failure::Retry);
+    }
+
+    pub(super) fn first_failure(&self) -> Option<String> {
+        let (prefix, failure) = self.failures.first_key_value()?;
+        Some(format!("{prefix}: {}", self.cause(failure)))
+    }
+
+    fn cause(&self, failure: &Failure) -> Arc<str> {
+        match failure {
+            Failure::Taken => {
+                format!("another program's route has metric {}", self.owner.metric).into()
+            }
+            Failure::Refused(cause) | Failure::NoGroup(cause) => cause.clone(),
+            Failure::Retry => "another program removed it".into(),
+        }
+    }
+
+    pub(super) fn list(&self, only: Option<IpNet>, longest: bool) -> Vec<Listing> {
+        let listing = |(&prefix, entry): (&IpNet, &Entry)| {
+            let failure = self.failures.get(&prefix);
+            let state = match failure {
+                Some(Failure::Taken) => FibState::Shadowed,
+                Some(_) => FibState::Failed,
+                None if entry.group.is_none() => FibState::Stale,
+                None => FibState::Installed,
+            };
+            Listing {
+                prefix,
+                state,
+                group: entry.installed,
+                cause: failure.map(|failure| self.cause(failure)),
+            }
+        };
+        let Some(prefix) = only else {
+            return self.entries.iter().map(listing).collect();
+        };
+        let wider = |prefix: &IpNet| prefix.supernet().filter(|_| longest);
+        let mut candidates = std::iter::successors(Some(prefix), wider);
+        let found = candidates.find_map(|prefix| self.entries.get_key_value(&prefix));
+        Vec::from_iter(found.map(listing))
+    }
+}
+
+fn failure(error: &Error) -> Failure {
+    match error.kind() {
+        ErrorKind::AlreadyExists => Failure::Taken,
+        _ => Failure::Refused(error.to_string().into()),
+    }
+}

@@ -1,0 +1,40 @@
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use tokio::sync::Notify;
+
+/// The latest value of each key, on its way to another thread. The writer never waits for the
+/// reader, and a slow reader costs one value a key.
+pub(crate) struct Mailbox<K, V> {
+    letters: Mutex<BTreeMap<K, V>>,
+    arrived: Notify,
+}
+
+impl<K: Ord, V> Mailbox<K, V> {
+    pub(crate) fn new() -> Self {
+        Mailbox {
+            letters: Mutex::default(),
+            arrived: Notify::new(),
+        }
+    }
+
+    pub(crate) fn post(&self, key: K, value: V) {
+        self.letters().insert(key, value);
+        self.arrived.notify_one();
+    }
+
+    /// Waits for values, and takes them all. Cancelling it loses none.
+    pub(crate) async fn take(&self) -> BTreeMap<K, V> {
+        loop {
+            let letters = std::mem::take(&mut *self.letters());
+            if !letters.is_empty() {
+                return letters;
+            }
+            self.arrived.notified().await;
+        }
+    }
+
+    fn letters(&self) -> MutexGuard<'_, BTreeMap<K, V>> {
+        self.letters.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,110 @@
+//! The kernel settings that make a namespace a router.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::config::Config;
+
+/// Addresses, protocol and ports.
+const FIVE_TUPLE: u32 = 0x37;
+
+struct Need {
+    name: &'static str,
+    value: u32,
+    /// Any value but 0 is the operator's own choice, and will do.
+    any_but_zero: bool,
+    otherwise: &'static str,
+}
+
+impl Need {
+    fn is_met(&self) -> bool {
+        // A kernel without the setting (or without IPv6) has nothing to put right.
+        read(self.name).is_none_or(|now| now == self.value || (self.any_but_zero && now != 0))
+    }
+}
+
+fn path(name: &str) -> PathBuf {
+    Path::new("/proc/sys").join(name.replace('.', "/"))
+}
+
+fn read(name: &str) -> Option<u32> {
+    fs::read_to_string(path(name)).ok()?.trim().parse().ok()
+}
+
+fn needs(config: &Config) -> Vec<Need> {
+    let need = |name, value, otherwise| Need {
+        name,
+        value,
+        any_but_zero: value != 0,
+        otherwise,
+    };
+    let slow = "each change of weights takes time for every route";
+    let mut needs = vec![
+        need("net.ipv4.ip_forward", 1, "IPv4 is not forwarded"),
+        need("net.ipv6.conf.all.forwarding", 1, "IPv6 is not forwarded"),
+        need("net.ipv4.nexthop_compat_mode", 0, slow),
+        Need {
+            any_but_zero: config.fib.hash_seed.is_none(),
+            ..need(
+                "net.ipv4.fib_multipath_hash_seed",
+                config.fib.hash_seed.unwrap_or(config.router_id.0),
+                "routers on one host hash alike, and leave paths unused",
+            )
+        },
+    ];
+    for (fields, policy) in [
+        (
+            "net.ipv4.fib_multipath_hash_fields",
+            "net.ipv4.fib_multipath_hash_policy",
+        ),
+        (
+            "net.ipv6.fib_multipath_hash_fields",
+            "net.ipv6.fib_multipath_hash_policy",
+        ),
+    ] {
+        let one_path = "all flows between two hosts take one path";
+        // Policy 1 reuses a packet's socket hash, which veth carries to every tier, and so
+        // ignores the seed. Policy 3 (Linux 5.14) hashes the chosen fields afresh.
+        if read(policy) == Some(0) && read(fields).is_some() {
+            let any_but_zero = false;
+            let fields = need(fields, FIVE_TUPLE, one_path);
+            needs.extend([
+                Need {
+                    any_but_zero,
+                    ..fields
+                },
+                need(policy, 3, one_path),
+            ]);
+        } else {
+            needs.push(need(policy, 1, one_path));
+        }
+    }
+    needs
+}
+
+/// Sets what we may. [`problems`] names what is then still wrong.
+pub(crate) fn apply(config: &Config) {
+    for need in needs(config).iter().filter(|need| !need.is_met()) {
+        if fs::write(path(need.name), need.value.to_string()).is_ok() {
+            tracing::info!(sysctl = need.name, value = need.value, "set");
+        }
+    }
+}
+
+pub(crate) fn problems(config: &Config) -> Vec<String> {
+    let describe = |need: Need| {
+        let Need { name, value, .. } = need;
+        format!("sysctl {name} should be {value}, or {}", need.otherwise)
+    };
+    let unmet = needs(config).into_iter().filter(|need| !need.is_met());
+    unmet.map(describe).collect()
+}
+
+/// Docker turns IPv6 off in a container whose network has none, and unnumbered peering needs it.
+pub(crate) fn enable_ipv6(interface: &str) {
+    let file = path("net.ipv6.conf").join(interface).join("disable_ipv6");
+    let disabled = fs::read_to_string(&file).is_ok_and(|value| value.trim() != "0");
+    if disabled && fs::write(&file, "0").is_ok() {
+        tracing::info!(interface, "enabled IPv6");
+    }
+}
