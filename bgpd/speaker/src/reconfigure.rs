@@ -150,6 +150,9 @@ impl Neighbor {
             link_bandwidth
         )
         .collect();
+        if self.config.settings.keepalive == new.settings.keepalive {
+            keys.retain(|&key| key != "keepalive");
+        }
         let rewritten =
             |old: &str, new: &str| old == new && shared.filters.get(old) != next.filters.get(new);
         let others = [

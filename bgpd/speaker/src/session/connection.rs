@@ -32,7 +32,8 @@ pub(crate) struct Connection {
     pub(super) outbox_messages: u64,
     /// Zero for none.
     hold_time: Duration,
-    last_heard: Time,
+    /// Or when the stage began.
+    pub(super) last_heard: Time,
     next_keepalive: Time,
     /// Since when the caller has known that there is something to send, and has taken nothing.
     pub(super) waiting_since: Option<Time>,

@@ -100,29 +100,7 @@ impl Neighbor {
         open: Open,
     ) -> Result<(), Ending> {
         let terms = Terms::agree(open, addresses, &self.config.settings, &shared.config)?;
-        let collision = Ending::sent(ErrorCode::COLLISION);
-        if let Some(established) = self.session.as_ref().map(|session| session.connection) {
-            let says_so = terms
-                .open
-                .graceful_restart()
-                .is_some_and(|restart| restart.restarting);
-            if !says_so && shared.now - self.since < COLLISION_TIME {
-                return Err(collision);
-            }
-            self.end(shared, established, &Ending::Superseded);
-        }
-        if let Some(rival) = self.find_connection(|other| other.state() == State::OpenConfirm) {
-            // RFC 4271, 6.8, and RFC 6286, 2.3: the connection that the higher router made stays.
-            let we_are_higher = (shared.config.router_id, shared.config.asn)
-                > (terms.open.router_id, terms.open.asn);
-            if self
-                .connection(id)
-                .is_some_and(|this| this.outbound != we_are_higher)
-            {
-                return Err(collision);
-            }
-            self.discard(shared, rival, &collision);
-        }
+        self.resolve_collision(shared, id, &terms.open)?;
         let (hold_time, keepalive) = (terms.hold_time, self.config.settings.keepalive);
         if let Some(connection) = self.connection(id) {
             // Without a hold time, the handshake must still end.
@@ -141,6 +119,50 @@ impl Neighbor {
             }
         }
         Ok(())
+    }
+
+    /// An OPEN has come on `id`. Ends the connections that must give way, or says that `id` must.
+    fn resolve_collision(
+        &mut self,
+        shared: &mut Shared,
+        id: ConnectionId,
+        open: &Open,
+    ) -> Result<(), Ending> {
+        let collision = Ending::sent(ErrorCode::COLLISION);
+        if let Some(established) = self.session.as_ref().map(|session| session.connection) {
+            let says_so = open
+                .graceful_restart()
+                .is_some_and(|restart| restart.restarting);
+            if !says_so && shared.now - self.since < COLLISION_TIME {
+                return Err(collision);
+            }
+            self.end(shared, established, &Ending::Superseded);
+        }
+        // RFC 4271, 6.8, and RFC 6286, 2.3: the connection that the higher router made stays.
+        let we_are_higher =
+            (shared.config.router_id, shared.config.asn) > (open.router_id, open.asn);
+        let preferred = self
+            .connection(id)
+            .is_some_and(|this| this.outbound == we_are_higher);
+        let Some(rival) = self.connections.iter().find(|other| other.id != id) else {
+            return Ok(());
+        };
+        match rival.state() {
+            // The neighbour may have chosen it already. If we went on here, both would be closed.
+            State::OpenSent
+                if rival.outbound
+                    && !preferred
+                    && shared.now - rival.last_heard < COLLISION_TIME =>
+            {
+                Err(collision)
+            }
+            State::OpenSent => Ok(()),
+            State::OpenConfirm if !preferred => Err(collision),
+            _ => {
+                self.discard(shared, rival.id, &collision);
+                Ok(())
+            }
+        }
     }
 
     pub(super) fn on_first_keepalive(&mut self, shared: &mut Shared, id: ConnectionId) {

@@ -205,8 +205,8 @@ impl<'a> Reader<'a> {
             .flags()
             .is_some_and(|flags| flags != raw.flags & (OPTIONAL | TRANSITIVE))
         {
-            let own_rule = multiprotocol
-                || matches!(raw.code, Code::NHC | Code::AS4_PATH | Code::AS4_AGGREGATOR);
+            let own_rule =
+                multiprotocol || matches!(raw.code, Code::AS4_PATH | Code::AS4_AGGREGATOR);
             let answer = if own_rule {
                 prescription(raw)
             } else {

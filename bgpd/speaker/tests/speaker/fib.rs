@@ -1,0 +1,65 @@
+//! A forwarding table that follows a speaker, and panics if the changes come in a wrong order.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use glbd_speaker::{Forwarding, Speaker};
+use glbd_types::{GroupId, Handover, NeighborId, Path, PathGroup};
+use ipnet::IpNet;
+
+#[derive(Default)]
+pub(crate) struct Fib {
+    pub(crate) routes: BTreeMap<IpNet, GroupId>,
+    pub(crate) groups: BTreeMap<GroupId, PathGroup>,
+    pub(crate) neighbors: BTreeSet<NeighborId>,
+    pub(crate) converged: bool,
+    pub(crate) changes: usize,
+}
+
+impl Fib {
+    pub(crate) fn follow(&mut self, speaker: &mut Speaker) {
+        while let Some(change) = speaker.poll_forwarding() {
+            self.changes += 1;
+            match change {
+                Forwarding::Route {
+                    prefix,
+                    group: Some(group),
+                } => {
+                    assert!(self.groups.contains_key(&group));
+                    assert_ne!(self.routes.insert(prefix, group), Some(group));
+                }
+                Forwarding::Route {
+                    prefix,
+                    group: None,
+                } => assert!(self.routes.remove(&prefix).is_some()),
+                Forwarding::Converged => assert!(!std::mem::replace(&mut self.converged, true)),
+                Forwarding::Handover(handover) => self.take(handover),
+            }
+        }
+    }
+
+    fn take(&mut self, handover: Handover) {
+        match handover {
+            Handover::NeighborUp(id, _) => assert!(self.neighbors.insert(id)),
+            Handover::NeighborDown(id) => assert!(self.neighbors.remove(&id)),
+            Handover::AddGroup {
+                id,
+                group,
+                inherits,
+            } => {
+                assert!(!group.is_empty());
+                assert!(inherits.is_none_or(|old| self.groups.contains_key(&old)));
+                assert!(self.groups.insert(id, group).is_none());
+            }
+            Handover::RemoveGroup(id) => {
+                assert!(self.groups.remove(&id).is_some());
+                assert!(self.routes.values().all(|&group| group != id));
+            }
+        }
+    }
+
+    pub(crate) fn paths(&self, prefix: &str) -> &[Path] {
+        self.routes
+            .get(&prefix.parse().unwrap())
+            .map_or(&[], |group| &self.groups[group])
+    }
+}

@@ -1,0 +1,185 @@
+//! Headers, OPEN, NOTIFICATION and communities.
+
+use glbd_wire::{
+    Capability, Codec, Community, ErrorCode, Family, GracefulRestart, Handling, Message,
+    Notification, Open,
+};
+
+use crate::{bytes, message};
+
+fn refusal(message: &[u8]) -> (usize, Notification) {
+    let fault = Codec::default().decode(message).unwrap_err();
+    let Handling::Reset(notification) = fault.handling else {
+        panic!("{fault}")
+    };
+    (fault.offset, notification)
+}
+
+#[test]
+fn a_wrong_header_gets_its_notification() {
+    let mut unmarked = message(4, "");
+    unmarked[3] = 0;
+    for (message, offset, subcode, data) in [
+        (unmarked, 0, 1, ""),
+        (message(4, "00"), 16, 2, "0014"),
+        (message(2, "0000"), 16, 2, "0015"),
+        (message(2, &"00".repeat(4078)), 16, 2, "1001"),
+        (message(9, ""), 18, 3, "09"),
+    ] {
+        assert_eq!(
+            refusal(&message),
+            (
+                offset,
+                Notification::with_data(ErrorCode(1, subcode), &bytes(data))
+            )
+        );
+    }
+    assert_eq!(Codec::default().message_len(&[0xff; 18]), Ok(None));
+}
+
+#[test]
+fn an_open_has_these_bytes_both_ways() {
+    let open = Open {
+        asn: 4_200_000_000,
+        hold_time: 9,
+        router_id: "10.0.0.1".parse().unwrap(),
+        capabilities: vec![
+            Capability::Multiprotocol(Family::Ipv6),
+            Capability::RouteRefresh,
+            Capability::ExtendedNextHop,
+            Capability::GracefulRestart(GracefulRestart {
+                restarting: true,
+                restart_time: 120,
+                families: vec![(Family::Ipv4, true)],
+            }),
+            Capability::FourByteAs(4_200_000_000),
+            Capability::Hostname("s1".into()),
+            Capability::Other {
+                code: 200,
+                value: vec![7],
+            },
+        ],
+    };
+    let wanted = message(
+        1,
+        "04 5ba0 0009 0a000001 29 0227 010400020001 0200 0506000100010002 4006807800010180 4104fa56ea00 490402733100 c80107",
+    );
+    let mut out = Vec::new();
+    open.encode(&mut out);
+    assert_eq!(hex::encode(out), hex::encode(&wanted));
+    assert!(!open.offers_family(Family::Ipv4));
+    assert_eq!(Codec::default().decode(&wanted), Ok(Message::Open(open)));
+}
+
+#[test]
+fn long_parameters_take_the_extended_form() {
+    let capabilities = vec![
+        Capability::Other {
+            code: 200,
+            value: vec![7; 200]
+        };
+        2
+    ];
+    let open = Open {
+        asn: 1,
+        hold_time: 0,
+        router_id: "10.0.0.1".parse().unwrap(),
+        capabilities,
+    };
+    let mut out = Vec::new();
+    open.encode(&mut out);
+    assert_eq!(out[28..35], bytes("ffff 0197 02 0194"));
+    assert!(
+        open.offers_family(Family::Ipv4),
+        "no family named means IPv4"
+    );
+    assert_eq!(Codec::default().decode(&out), Ok(Message::Open(open)));
+}
+
+#[test]
+fn a_wrong_open_gets_its_subcode() {
+    for (body, subcode) in [
+        ("03 fde9 0009 0a000001 00", 1),
+        ("04 0000 0009 0a000001 00", 2),
+        ("04 fde9 0009 00000000 00", 3),
+        ("04 fde9 0009 0a000001 02 0100", 4),
+        ("04 fde9 0001 0a000001 00", 6),
+        ("04 fde9 0009 0a000001 03 0200", 0),
+        ("04 fde9 0009 0a000001 04 02024104", 0),
+        ("04 fde9 0009 0a000001 06 0204 4102fde9", 0),
+    ] {
+        assert_eq!(
+            refusal(&message(1, body)).1.code,
+            ErrorCode(2, subcode),
+            "{body}"
+        );
+    }
+}
+
+#[test]
+fn a_shutdown_message_is_cut_between_characters() {
+    let notification =
+        Notification::with_message(ErrorCode::ADMINISTRATIVE_SHUTDOWN, &"é".repeat(200));
+    assert_eq!(notification.message(), Some("é".repeat(127).as_str()));
+    assert_eq!(
+        Notification::with_data(ErrorCode::ADMINISTRATIVE_RESET, &[9, b'a']).message(),
+        None
+    );
+}
+
+#[test]
+fn link_bandwidth_is_a_float_of_bytes() {
+    let read = |float: &str| {
+        format!("ext:0004fde9{float}")
+            .parse::<Community>()
+            .unwrap()
+            .bandwidth()
+    };
+    for (rate, float) in [
+        ("100G", "503a43b7"),
+        ("400G", "513a43b7"),
+        ("800G", "51ba43b7"),
+        ("0", "00000000"),
+    ] {
+        let rate = rate.parse().unwrap();
+        assert_eq!(
+            Community::link_bandwidth(65_001, rate, true).to_string(),
+            format!("ext:0004fde9{float}")
+        );
+        assert_eq!(read(float), Some(rate));
+    }
+    assert_eq!(["7fc00000", "7f800000", "d03a43b7"].map(read), [None; 3]);
+}
+
+#[test]
+fn communities_are_read_as_people_write_them() {
+    for (text, wanted) in [
+        ("65000:1", Community::Standard([0xfd, 0xe8, 0, 1])),
+        (" NO_EXPORT", Community::Standard([0xff, 0xff, 0xff, 1])),
+        (
+            "RT:65000:1",
+            Community::Extended([0, 2, 0xfd, 0xe8, 0, 0, 0, 1]),
+        ),
+        (
+            "soo:192.0.2.1:1",
+            Community::Extended([1, 3, 192, 0, 2, 1, 0, 1]),
+        ),
+        ("rt:65536:1", Community::Extended([2, 2, 0, 1, 0, 0, 0, 1])),
+        (
+            "1:2:3",
+            Community::Large([0, 0, 0, 1, 0, 0, 0, 2, 0, 0, 0, 3]),
+        ),
+    ] {
+        assert_eq!(text.parse(), Ok(wanted));
+    }
+    for wrong in [
+        "",
+        "65536:1",
+        "rt:65536:65536",
+        "ext:01",
+        "1:2:3:4",
+        "x:1:1",
+    ] {
+        assert!(wrong.parse::<Community>().is_err(), "{wrong}");
+    }
+}

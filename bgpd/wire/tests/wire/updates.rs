@@ -1,0 +1,306 @@
+//! UPDATEs: RFC 7606, two-byte AS numbers, NHC, and FRR's own bytes.
+
+use glbd_types::RouterId;
+use glbd_wire::{
+    Announcement, AttributeCode, Attributes, BgpId, Codec, ErrorCode, Family, Handling, Nnhn,
+    Origin,
+};
+
+use crate::{bytes, decode_update, update};
+
+const ORIGIN: &str = "400101 00";
+const PATH: &str = "400206 02010000fde9";
+const NEXT_HOP: &str = "400304 c0000201";
+const REACH: &str = "800e1a 0002 01 10 20010db8000000000000000000000001 00 2020010db8";
+const NLRI: &str = "100a01";
+const INTERNAL: Codec = Codec {
+    four_byte_as: true,
+    extended_messages: false,
+    external: false,
+};
+const TWO_BYTE: Codec = Codec {
+    four_byte_as: false,
+    ..INTERNAL
+};
+
+/// The good attributes of other codes, after `first`.
+fn with(first: &str) -> String {
+    let others = [ORIGIN, PATH, NEXT_HOP, REACH]
+        .into_iter()
+        .filter(|good| good[2..4] != first[2..4]);
+    others.fold(first.to_owned(), |all, good| all + good)
+}
+
+#[test]
+fn these_faults_withdraw_every_route_of_the_message() {
+    let wrong = [
+        "c00101 00",
+        "400102 0000",
+        "400101 03",
+        "400206 02020000fde9",
+        "400202 0200",
+        "400206 05010000fde9",
+        "400206 03010000fde9",
+        "400207 02010000fde902",
+        "400206 020100000000",
+        "400305 c000020100",
+        "400304 00000000",
+        "400304 e0000001",
+        "800403 000001",
+        "c00404 00000001",
+        "400502 0064",
+        "c00800",
+        "c00805 0000000100",
+        "800903 0a0000",
+        "800a05 0a00000100",
+        "c01007 00020000000000",
+        "c01901 00",
+        "802708 00010104c0000201",
+        "c02008 0000000100000002",
+        "800e1a 0002 01 10 00000000000000000000000000000000 00 2020010db8",
+    ];
+    let missing = [
+        [ORIGIN, PATH, REACH],
+        [ORIGIN, NEXT_HOP, REACH],
+        [PATH, NEXT_HOP, REACH],
+    ]
+    .map(|present| present.concat());
+    let overruns = ["c00809 00", "c0", "d00800"].map(|last| with(ORIGIN) + last);
+    for attributes in wrong.map(with).iter().chain(&missing).chain(&overruns) {
+        let message = update("080b", attributes, NLRI);
+        let update = decode_update(INTERNAL, &message);
+        let withdrawn: Vec<_> = update
+            .withdrawn()
+            .flatten()
+            .map(|prefix| prefix.to_string())
+            .collect();
+        assert_eq!(
+            withdrawn,
+            ["11.0.0.0/8", "10.1.0.0/16", "2001:db8::/32"],
+            "{attributes}"
+        );
+        assert_eq!(
+            (update.announced().count(), update.faults.len()),
+            (0, 1),
+            "{attributes}"
+        );
+    }
+}
+
+#[test]
+fn these_faults_lose_only_their_attribute() {
+    let clean = update("", &with(ORIGIN), NLRI);
+    let clean = decode_update(Codec::default(), &clean);
+    for wrong in [
+        "400601 00",
+        "c00706 fde9c0000201",
+        "c00708 00000000c0000201",
+        "400504 00000064",
+        "400501 00",
+        "800904 0a000001",
+        "800a04 0a000001",
+        "c01106 02010000fde9",
+        "400101 02",
+        "c02703 000101",
+        "c0270b 00010104c0000201 000200",
+    ] {
+        let message = update("", &(with(ORIGIN) + wrong), NLRI);
+        let mut update = decode_update(Codec::default(), &message);
+        let fault = update.faults.pop().expect(wrong);
+        assert_eq!(
+            (fault.handling, fault.offset),
+            (Handling::Discard, message.len() - 3 - bytes(wrong).len()),
+            "{wrong}"
+        );
+        assert_eq!(update, clean, "{wrong}");
+    }
+}
+
+#[test]
+fn these_faults_reset_the_session() {
+    for (message, subcode) in [
+        (crate::message(2, "0005 00 0000"), 1),
+        (crate::message(2, "0000 0005 400101"), 1),
+        (update("", &(with(ORIGIN) + REACH), NLRI), 1),
+        (update("", "400101 00 400209 0201", ""), 1),
+        (update("080b", "400101 07", ""), 1),
+        (
+            update("", &format!("{ORIGIN}{PATH}{NEXT_HOP} 800e7f 0002"), NLRI),
+            1,
+        ),
+        (update("", &with("406301 00"), NLRI), 2),
+        (
+            update("", &with("800e0e 0002 01 04 c0000201 00 2020010db8"), NLRI),
+            9,
+        ),
+        (update("", &with("800e03 000201"), NLRI), 9),
+        (update("", &with(&REACH.replacen("80", "c0", 1)), NLRI), 9),
+        (update("", "800f04 000201 81", ""), 9),
+        (update("", &with(ORIGIN), "210a01000000"), 10),
+        (update("180a01", "", ""), 10),
+    ] {
+        let fault = INTERNAL.decode(&message).expect_err(&hex::encode(&message));
+        assert!(
+            matches!(&fault.handling, Handling::Reset(sent) if sent.code == ErrorCode(3, subcode)),
+            "{fault:?}"
+        );
+    }
+}
+
+#[test]
+fn attributes_are_equal_in_any_order_and_with_any_length_form() {
+    let [plain, odd] = [
+        format!("{ORIGIN}{PATH}{NEXT_HOP} c00804 fde80001 e06301 ff"),
+        format!("c06301 ff d0080004 fde80001 806401 00 c01c00 {NEXT_HOP}{PATH} 6f0101 00"),
+    ]
+    .map(|attributes| decode_update(INTERNAL, &update("", &attributes, NLRI)).attributes);
+    assert_eq!(plain, odd);
+}
+
+#[test]
+fn end_of_rib_markers_are_told_from_withdrawals() {
+    for (withdrawn, attributes, family) in [
+        ("", "", Some(Family::Ipv4)),
+        ("", "800f03 000201", Some(Family::Ipv6)),
+        ("00", "", None),
+        ("", "800f04 00020100", None),
+    ] {
+        assert_eq!(
+            decode_update(INTERNAL, &update(withdrawn, attributes, "")).end_of_rib,
+            family
+        );
+    }
+}
+
+#[test]
+fn a_two_byte_speakers_path_is_made_whole_and_narrow_again() {
+    let attributes = format!(
+        "{ORIGIN} 400208 0203fde95ba0fdea {NEXT_HOP} c00706 5ba0c0000201 c0110a 0202fa56ea000000fdea c01208 fa56ea00c0000201"
+    );
+    let message = update("", &attributes, NLRI);
+    let wide = decode_update(TWO_BYTE, &message);
+    assert_eq!(
+        wide.attributes.as_path().to_string(),
+        "65001 4200000000 65002"
+    );
+    assert_eq!(
+        wide.attributes.get(AttributeCode::AGGREGATOR).unwrap(),
+        bytes("fa56ea00c0000201")
+    );
+
+    let reach = wide.announced().next().unwrap();
+    let mut out = Vec::new();
+    let announcement = Announcement {
+        family: Family::Ipv4,
+        next_hop: reach.next_hop,
+        attributes: &wide.attributes,
+        nhc: None,
+    };
+    announcement
+        .encode(TWO_BYTE, reach.prefixes, &mut out)
+        .unwrap();
+    assert!(hex::encode(&out).contains("0201fde902025ba0fdea"));
+    assert_eq!(decode_update(TWO_BYTE, &out).attributes, wide.attributes);
+
+    let too_long = update(
+        "",
+        &format!("{ORIGIN} 400204 0201fde9 {NEXT_HOP} c0110a 0202fa56ea000000fdea"),
+        NLRI,
+    );
+    assert_eq!(
+        decode_update(TWO_BYTE, &too_long)
+            .attributes
+            .as_path()
+            .to_string(),
+        "65001"
+    );
+}
+
+#[test]
+fn prepending_starts_a_segment_before_a_set_and_after_255() {
+    let message = update("", &with("40020a 01020000000700000008"), NLRI);
+    let mut attributes = decode_update(INTERNAL, &message).attributes;
+    attributes.prepend(1, 2);
+    assert_eq!(
+        (
+            attributes.as_path().to_string(),
+            attributes.as_path().length()
+        ),
+        ("1 1 {7,8}".into(), 3)
+    );
+
+    let mut long = Attributes::new(Origin::Igp);
+    long.prepend(1, 255);
+    long.prepend(2, 1);
+    assert_eq!(
+        long.get(AttributeCode::AS_PATH).unwrap()[..8],
+        bytes("0201 00000002 02ff")
+    );
+}
+
+#[test]
+fn the_nhc_examples_decode() {
+    let ids = |texts: &[&str]| {
+        texts
+            .iter()
+            .map(|text| text.parse().unwrap())
+            .collect::<Vec<RouterId>>()
+    };
+    let own = RouterId(0x0a00_0001);
+    for (attribute, next_hop, behind, bgpid) in [
+        (
+            "c0 27 18  0001 01 04 c0000201  0002 000c 0a000001 0a000101 0a000102",
+            "192.0.2.1",
+            ids(&["10.0.1.1", "10.0.1.2"]),
+            None,
+        ),
+        (
+            "c0 27 2c  0001 01 10 fe800000000000000000000000000001  0002 0008 0a000001 0a000101  0003 0008 0a000001 0000fde9",
+            "fe80::1",
+            ids(&["10.0.1.1"]),
+            Some(BgpId {
+                router_id: own,
+                asn: Some(65_001),
+            }),
+        ),
+    ] {
+        let message = update("", &(with(ORIGIN) + attribute), NLRI);
+        let nhc = decode_update(INTERNAL, &message).nhc.unwrap();
+        assert_eq!(
+            (nhc.family(), nhc.next_hop().unwrap().address().to_string()),
+            (Some(Family::Ipv4), next_hop.into())
+        );
+        assert_eq!(
+            nhc.first(Nnhn::CODE).and_then(Nnhn::decode),
+            Some(Nnhn {
+                next_hop: own,
+                next_next_hops: behind
+            })
+        );
+        assert_eq!(nhc.first(BgpId::CODE).and_then(BgpId::decode), bgpid);
+    }
+}
+
+/// Each message follows a comment that gives its NHC attribute.
+#[test]
+fn every_update_captured_from_frr_decodes_without_a_fault() {
+    let captures = [
+        include_str!("frr/frr-nnhn-v4.hex"),
+        include_str!("frr/frr-nnhn-v6.hex"),
+        include_str!("frr/frr-nnhn-unnumbered.hex"),
+        include_str!("frr/frr-packed-wrong-nnhn.hex"),
+    ];
+    for capture in captures {
+        let lines: Vec<_> = capture.lines().collect();
+        assert!(lines.len() > 10);
+        for pair in lines.chunks(2) {
+            let message = bytes(pair[1]);
+            let update = decode_update(Codec::default(), &message);
+            assert_eq!((update.faults.len(), update.announced().count()), (0, 1));
+            assert_eq!(
+                update.nhc.unwrap().value(),
+                &bytes(pair[0].split_once("attr39=").unwrap().1)[4..]
+            );
+        }
+    }
+}
