@@ -55,7 +55,8 @@ impl Source {
         let text = text.map_err(|error| error.brief())?;
         let document = Document::parse(&self.to_string(), &text);
         let config = document.and_then(|document| Config::from_document(&document));
-        config.map_err(|error| match text.to_lowercase().contains("passw") {
+        // The key may be misspelt.
+        config.map_err(|error| match text.to_lowercase().contains("sword") {
             true => error.brief().into(),
             false => Refusal {
                 brief: error.brief(),

@@ -54,8 +54,8 @@ pub(crate) struct Groups {
     keys: HashMap<GroupId, GroupKey>,
     queue: VecDeque<GroupKey>,
     placements: Arc<Placements>,
-    /// An earlier run's groups still carry its routes.
-    keeps_leftovers: bool,
+    /// An earlier run's objects, while they may still carry its routes.
+    leftovers: Vec<NexthopId>,
     next_audit: Option<Time>,
     pub(super) writes: u64,
     pub(super) problem: Problem,
@@ -75,7 +75,7 @@ impl Groups {
             keys: HashMap::new(),
             queue: VecDeque::new(),
             placements,
-            keeps_leftovers: true,
+            leftovers: Vec::new(),
             next_audit: None,
             writes: 0,
             problem: Problem::default(),
@@ -90,6 +90,7 @@ impl Groups {
             .read()
             .context("cannot list nexthops, which came with Linux 5.3")?;
         for nexthop in ours.into_values() {
+            groups.leftovers.push(nexthop.id);
             if let Target::Gateway(gateway) = nexthop.target {
                 groups.gateways.adopt(gateway, nexthop.id);
             }
@@ -142,14 +143,24 @@ impl Groups {
 
     /// No kernel route uses an earlier run's groups any more.
     pub(crate) fn release_leftovers(&mut self, now: Time) {
-        self.keeps_leftovers = false;
+        self.leftovers.clear();
         self.audit_by(now);
     }
 
     pub(super) fn remove_all(mut self) {
         self.groups.clear();
+        self.leftovers.clear();
         let outcome = self.remove_unused();
         self.problem.check("remove our nexthops", outcome);
+    }
+
+    /// Whether another program's change to this object could have harmed a group.
+    pub(super) fn is_concerned_by(&self, nexthop: &Nexthop) -> bool {
+        let uses = |group: &Group| {
+            group.id() == Some(nexthop.id)
+                || group.members.iter().any(|member| member.id == nexthop.id)
+        };
+        nexthop.protocol == self.protocol || self.groups.values().any(uses)
     }
 
     pub(super) fn audit_by(&mut self, time: Time) {
@@ -234,10 +245,7 @@ impl Groups {
 
     /// Compares the kernel with what we last wrote, and queues every group for a second look.
     fn audit(&mut self, now: Time) {
-        let outcome = match self.keeps_leftovers {
-            true => self.read(),
-            false => self.remove_unused(),
-        };
+        let outcome = self.remove_unused();
         let Some(present) = self.problem.check("list the nexthops", outcome) else {
             return self.audit_by(now + AUDIT_INTERVAL);
         };
@@ -262,6 +270,7 @@ impl Groups {
         let paths = groups().flat_map(|group| group.paths.iter());
         let mut used: HashSet<_> = paths.filter_map(|path| self.gateways.id(path)).collect();
         used.extend(groups().filter_map(Group::id));
+        used.extend(&self.leftovers);
         used.extend(
             groups()
                 .flat_map(|group| &group.members)

@@ -162,14 +162,14 @@ impl Worker {
 
     fn follow_kernel(&mut self) {
         let now = self.change();
-        let mut suspect = false;
         let datagrams = std::iter::from_fn(|| self.monitor.read().ok());
         for event in datagrams.take(BATCH).flatten() {
-            suspect |= event != Event::Shaper;
+            match (&event, &mut self.groups) {
+                (Event::Shaper, _) | (_, None) => {}
+                (Event::Nexthop(nexthop), Some(groups)) if !groups.is_concerned_by(nexthop) => {}
+                (_, Some(groups)) => groups.audit_by(now),
+            }
             self.links.follow(now, event, &mut self.half);
-        }
-        if let Some(groups) = self.groups.as_mut().filter(|_| suspect) {
-            groups.audit_by(now);
         }
     }
 

@@ -1,0 +1,253 @@
+//! The time from a change of quality at a spine to new weights in a leaf's kernel.
+//!
+//! A trial starts before the request is written to the spine's control socket, and ends when this
+//! program hears from the leaf's kernel that the spine's share has fallen. Each is followed by a
+//! trial of the floor: one UDP datagram over the same link to a thread that replaces a group.
+
+use std::net::{Ipv4Addr, UdpSocket};
+use std::os::fd::AsFd;
+use std::time::{Duration, Instant};
+
+use glbd::{Client, api};
+use glbd_kernel::{Event, Gateway, Member, Monitor, Netlink, NexthopId, Target, Topic};
+use glbd_router::Quality;
+use glbd_testkit::{eventually, sh};
+use nix::poll::{PollFd, PollFlags, poll};
+
+use crate::support::*;
+
+const ROUTES: u32 = 10_000;
+const FULL_TABLE: u32 = 1_000_000;
+const TRIALS: usize = 1000;
+/// Long enough for the repeats of the last report to end, and no multiple of the tick.
+const PAUSE: Duration = Duration::from_micros(5_370);
+/// The least fall of a share that counts. The drift to the static weights makes smaller ones.
+const LEAST_FALL: f64 = 0.02;
+const FLOOR_PROTOCOL: u8 = 4;
+
+struct Spine {
+    client: Client,
+    _daemon: Glbd,
+    _destination: Peer,
+}
+
+impl Spine {
+    /// Joined to us by eth`number`, and by `down` to a leaf that announces the routes.
+    fn start(number: u8) -> Spine {
+        let name = format!("spine{number}");
+        add_namespace(&name);
+        add_links(&name, &[number]);
+        sh(&format!(
+            "ip -n {name} link add name down up type veth peer name to{number} netns far
+             ip -n far link set to{number} up
+             ip -n {name} address add 172.16.{number}.1/24 dev down
+             ip -n far address add 172.16.{number}.2/24 dev to{number}"
+        ));
+        let anyone = "[[neighbor]]\nrange = '0.0.0.0/0'";
+        let daemon = Glbd::start_in(&name, &(router(10 + number) + anyone));
+        let (from, to) = (
+            Ipv4Addr::new(172, 16, number, 2),
+            ([172, 16, number, 1], 179).into(),
+        );
+        let mut destination = inside("far", || Peer::connect(from, to, 9)).reading();
+        destination.announce_all(&Peer::table(11, ROUTES), &from.to_string(), &[]);
+        destination.end_of_rib();
+        Spine {
+            client: Client::new(daemon.path("socket")).unwrap(),
+            _daemon: daemon,
+            _destination: destination,
+        }
+    }
+
+    fn set_quality(&mut self, quality: Quality) {
+        let qualities = api::Qualities::from([("down".to_owned(), Some(quality))]);
+        self.client.put("quality", &qualities).unwrap();
+    }
+}
+
+/// Hears of each change of a group in the leaf's kernel, on a thread that does nothing else.
+struct Observer(std::sync::mpsc::Receiver<(Instant, NexthopId, f64)>);
+
+impl Observer {
+    fn start() -> Observer {
+        let mut monitor = Monitor::open(&[Topic::Nexthops], &[]).unwrap();
+        let (sender, receiver) = std::sync::mpsc::channel();
+        std::thread::spawn(move || {
+            let _ = glbd_kernel::sys::request_time_slice(Duration::from_micros(100));
+            loop {
+                poll(
+                    &mut [PollFd::new(monitor.as_fd(), PollFlags::POLLIN)],
+                    None::<u8>,
+                )
+                .unwrap();
+                let (events, now) = (monitor.read().unwrap(), Instant::now());
+                for event in events {
+                    if let Event::Nexthop(nexthop) = event
+                        && let Target::Group(members, _) = nexthop.target
+                        && let [first, second] = members[..]
+                    {
+                        let share =
+                            f64::from(first.weight) / f64::from(first.weight + second.weight);
+                        let _ = sender.send((now, nexthop.id, share));
+                    }
+                }
+            }
+        });
+        Observer(receiver)
+    }
+}
+
+/// A socket at the first spine, whose every datagram replaces the group that is given too.
+fn start_floor() -> (UdpSocket, NexthopId) {
+    let mut netlink = Netlink::open().unwrap();
+    let mut members = [1, 2].map(|number| {
+        let link = ip(&format!("link show eth{number}"))[0]["ifindex"]
+            .as_u64()
+            .unwrap() as u32;
+        let address = [192, 168, number, 2].into();
+        let id = netlink
+            .add_gateway(FLOOR_PROTOCOL, Gateway { link, address })
+            .unwrap();
+        Member { id, weight: 1 }
+    });
+    let group = netlink.add_group(FLOOR_PROTOCOL, &members, None).unwrap();
+    let receiver = UdpSocket::bind("192.168.1.1:0").unwrap();
+    let sender = inside("spine1", || UdpSocket::bind("192.168.1.2:0").unwrap());
+    sender.connect(receiver.local_addr().unwrap()).unwrap();
+    std::thread::spawn(move || {
+        let _ = glbd_kernel::sys::request_time_slice(Duration::from_micros(100));
+        while receiver.recv(&mut [0; 16]).is_ok() {
+            members[0].weight = members[0].weight % 2 + 1;
+            netlink
+                .replace_group(group, FLOOR_PROTOCOL, &members, None)
+                .unwrap();
+        }
+    });
+    (sender, group)
+}
+
+struct Bench {
+    spines: [Spine; 2],
+    observer: Observer,
+    floor: (UdpSocket, NexthopId),
+    /// The first spine's, in the leaf's kernel.
+    share: f64,
+}
+
+impl Bench {
+    fn pause(&mut self) {
+        std::thread::sleep(PAUSE);
+        let leafs = self
+            .observer
+            .0
+            .try_iter()
+            .filter(|change| change.1 != self.floor.1);
+        self.share = leafs.last().map_or(self.share, |change| change.2);
+    }
+
+    fn time_until(&mut self, start: Instant, wanted: impl Fn(NexthopId, f64) -> bool) -> Duration {
+        loop {
+            let (time, group, share) = self
+                .observer
+                .0
+                .recv_timeout(Duration::from_secs(10))
+                .unwrap();
+            if group != self.floor.1 {
+                self.share = share;
+            }
+            if time > start && wanted(group, share) {
+                return time - start;
+            }
+        }
+    }
+
+    /// The times of the daemons and of the floor.
+    fn trial(&mut self) -> [Duration; 2] {
+        self.pause();
+        // Always the busier spine, so that the weights stay near the middle.
+        let (before, floor) = (self.share, self.floor.1);
+        let (spine, sign) = if before >= 0.5 { (0, 1.0) } else { (1, -1.0) };
+        let start = Instant::now();
+        self.spines[spine].set_quality(Quality::WORST);
+        let fell = |group, share| group != floor && (before - share) * sign > LEAST_FALL;
+        let daemons = self.time_until(start, fell);
+        self.spines[spine].set_quality(Quality::BEST);
+
+        self.pause();
+        let start = Instant::now();
+        self.floor.0.send(&[0; 9]).unwrap();
+        [daemons, self.time_until(start, |group, _| group == floor)]
+    }
+}
+
+fn report(case: &str, trials: &[[Duration; 2]], target: Duration) -> bool {
+    let [daemons, floor] = [0, 1].map(|column| {
+        let mut times = Vec::from_iter(trials.iter().map(|trial| trial[column]));
+        times.sort();
+        [times[times.len() / 2], times[times.len() * 99 / 100]]
+    });
+    let show = |[median, p99]: [Duration; 2]| {
+        format!(
+            "median {} µs, p99 {} µs",
+            median.as_micros(),
+            p99.as_micros()
+        )
+    };
+    println!(
+        "{case}, {} trials (target: median under {target:?})",
+        trials.len()
+    );
+    println!("  glbd:  {}\n  floor: {}", show(daemons), show(floor));
+    daemons[0] < target
+}
+
+pub(crate) fn run() -> bool {
+    add_namespace("far");
+    add_links("far", &[3]);
+    let spines = [1, 2].map(Spine::start);
+    let neighbor = |link| format!("[[neighbor]]\naddress = '192.168.{link}.2'\nexport = 'none'\n");
+    let leaf = Glbd::start(&(router(1) + &[1, 2, 3].map(neighbor).concat()));
+    let mut feeder = Peer::on_link("far", 3);
+    let last = Peer::table(11, ROUTES).pop().unwrap();
+    leaf.ctl(&format!("wait --route {last} --paths 2"));
+    let mut client = Client::new(leaf.path("socket")).unwrap();
+    let mut installed = || {
+        client
+            .get::<api::Summary>("summary", &())
+            .unwrap()
+            .fib_routes
+    };
+    eventually("every route", &mut installed, |&routes| {
+        routes == ROUTES as usize
+    });
+
+    let mut bench = Bench {
+        spines,
+        floor: start_floor(),
+        observer: Observer::start(),
+        share: 0.5,
+    };
+    let quiet = Vec::from_iter((0..TRIALS).map(|_| bench.trial()));
+    let met = report(
+        "10,000 routes installed",
+        &quiet,
+        Duration::from_micros(300),
+    );
+
+    let start = Instant::now();
+    let table = Peer::table(20, FULL_TABLE);
+    let _feeding = std::thread::spawn(move || {
+        feeder.announce_all(&table, "192.168.3.2", &[]);
+        feeder
+    });
+    let mut busy = Vec::new();
+    loop {
+        let trials = Vec::from_iter((0..10).map(|_| bench.trial()));
+        if installed() >= (ROUTES + FULL_TABLE) as usize {
+            break;
+        }
+        busy.extend(trials);
+    }
+    let case = format!("loading a million routes in {:.1?}", start.elapsed());
+    report(&case, &busy, Duration::from_millis(1)) && met
+}

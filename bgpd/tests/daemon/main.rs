@@ -1,0 +1,8 @@
+//! The built `glbd` and `glbctl`. Those tests that need no privilege run on loopback addresses.
+
+mod config;
+mod control;
+mod kernel;
+mod peering;
+mod reports;
+mod support;

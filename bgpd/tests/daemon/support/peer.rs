@@ -1,0 +1,178 @@
+//! A neighbour that says what it is told to, in bytes laid out from the RFCs.
+
+use std::io::{self, Write};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpStream};
+
+use ipnet::IpNet;
+use socket2::{Domain, Socket, Type};
+
+pub(crate) struct Peer {
+    pub(crate) stream: TcpStream,
+    as_path: Vec<u8>,
+}
+
+fn message(kind: u8, body: &[u8]) -> Vec<u8> {
+    let length = 19 + body.len() as u16;
+    [&[0xff; 16], &length.to_be_bytes()[..], &[kind], body].concat()
+}
+
+fn attribute(flags: u8, code: u8, value: &[u8]) -> Vec<u8> {
+    let length = (value.len() as u16).to_be_bytes();
+    [&[flags | 0x10, code], &length[..], value].concat()
+}
+
+fn update(attributes: &[u8]) -> Vec<u8> {
+    let length = (attributes.len() as u16).to_be_bytes();
+    message(2, &[&[0, 0], &length[..], attributes].concat())
+}
+
+fn octets(address: IpAddr) -> Vec<u8> {
+    match address {
+        IpAddr::V4(address) => address.octets().into(),
+        IpAddr::V6(address) => address.octets().into(),
+    }
+}
+
+/// AFI and SAFI, and then the prefixes.
+fn family_and_nlri(prefixes: &[IpNet]) -> ([u8; 3], Vec<u8>) {
+    let encode = |prefix: &IpNet| {
+        let bytes = octets(prefix.addr()).into_iter();
+        let length = prefix.prefix_len();
+        [length]
+            .into_iter()
+            .chain(bytes.take(length.div_ceil(8).into()))
+    };
+    let afi = if prefixes[0].addr().is_ipv4() { 1 } else { 2 };
+    ([0, afi, 1], prefixes.iter().flat_map(encode).collect())
+}
+
+/// The link bandwidth community.
+pub(crate) fn bandwidth(bits_per_second: f32) -> Vec<u8> {
+    let bytes_per_second = (bits_per_second / 8.0).to_be_bytes();
+    attribute(
+        0xc0,
+        16,
+        &[[0x40, 4, 0xfd, 0xe8], bytes_per_second].concat(),
+    )
+}
+
+/// An NHC from router `number` that has the routers `beyond` behind it.
+pub(crate) fn next_next_hops(next_hop: Ipv4Addr, number: u8, beyond: &[u8]) -> Vec<u8> {
+    let ids = Vec::from_iter([number].iter().chain(beyond).flat_map(|&n| [10, 0, 0, n]));
+    let header = [[0, 1, 1, 4], next_hop.octets(), [0, 2, 0, ids.len() as u8]];
+    attribute(0xc0, 39, &[header.as_flattened(), &ids].concat())
+}
+
+impl Peer {
+    /// Opens a session as router `number`, with no keepalives and with graceful restart. It reads
+    /// nothing until it is told to.
+    pub(crate) fn connect(from: impl Into<IpAddr>, to: SocketAddr, number: u8) -> Peer {
+        Peer::connect_in_as(from.into(), to, number, number)
+    }
+
+    pub(crate) fn connect_in_as(from: IpAddr, to: SocketAddr, number: u8, as_of: u8) -> Peer {
+        let socket = Socket::new(Domain::for_address(to), Type::STREAM, None).unwrap();
+        socket.bind(&SocketAddr::new(from, 0).into()).unwrap();
+        socket.set_recv_buffer_size(4096).unwrap();
+        socket.connect(&to.into()).unwrap();
+        let [high, low] = (65000 + u16::from(as_of)).to_be_bytes();
+        let capabilities = [
+            &[1, 4, 0, 1, 0, 1][..],
+            &[1, 4, 0, 2, 0, 1],
+            &[5, 6, 0, 1, 0, 1, 0, 2],
+            &[64, 6, 0, 120, 0, 1, 1, 0x80],
+            &[65, 4, 0, 0, high, low],
+        ]
+        .concat();
+        let length = capabilities.len() as u8;
+        let open = [4, high, low, 0, 0, 10, 0, 0, number, length + 2, 2, length];
+        let as_path = match as_of == number {
+            true => vec![2, 1, 0, 0, high, low],
+            false => Vec::new(),
+        };
+        let stream = socket.into();
+        let mut peer = Peer { stream, as_path };
+        peer.send(
+            &[
+                message(1, &[&open, &capabilities[..]].concat()),
+                message(4, &[]),
+            ]
+            .concat(),
+        );
+        peer
+    }
+
+    /// Router 100 + `link`, at the far end of that link.
+    pub(crate) fn on_link(namespace: &str, link: u8) -> Peer {
+        let to = SocketAddr::from(([192, 168, link, 1], 179));
+        super::inside(namespace, || {
+            Peer::connect([192, 168, link, 2], to, 100 + link)
+        })
+        .reading()
+    }
+
+    pub(crate) fn reading(self) -> Peer {
+        let mut stream = self.stream.try_clone().unwrap();
+        std::thread::spawn(move || io::copy(&mut stream, &mut io::sink()));
+        self
+    }
+
+    pub(crate) fn send(&mut self, bytes: &[u8]) {
+        self.stream.write_all(bytes).unwrap();
+    }
+
+    pub(crate) fn announce(&mut self, prefix: &str, next_hop: &str, more_attributes: &[u8]) {
+        self.announce_all(&[prefix.parse().unwrap()], next_hop, more_attributes);
+    }
+
+    /// `next_hop` may be two addresses, with a space between.
+    pub(crate) fn announce_all(
+        &mut self,
+        prefixes: &[IpNet],
+        next_hop: &str,
+        more_attributes: &[u8],
+    ) {
+        let addresses = next_hop.split(' ').map(|text| text.parse().unwrap());
+        let next_hop = Vec::from_iter(addresses.flat_map(octets));
+        for prefixes in prefixes.chunks(500) {
+            let (family, nlri) = family_and_nlri(prefixes);
+            let reach = [&family, &[next_hop.len() as u8][..], &next_hop, &[0], &nlri].concat();
+            let attributes = [
+                &attribute(0x80, 14, &reach),
+                &attribute(0x40, 1, &[0]),
+                &attribute(0x40, 2, &self.as_path),
+                &attribute(0x40, 5, &[0, 0, 0, 100]),
+                more_attributes,
+            ];
+            self.send(&update(&attributes.concat()));
+        }
+    }
+
+    pub(crate) fn withdraw(&mut self, prefix: &str) {
+        let (family, nlri) = family_and_nlri(&[prefix.parse().unwrap()]);
+        self.send(&update(&attribute(
+            0x80,
+            15,
+            &[&family, &nlri[..]].concat(),
+        )));
+    }
+
+    pub(crate) fn end_of_rib(&mut self) {
+        self.send(&[update(&[]), update(&attribute(0x80, 15, &[0, 2, 1]))].concat());
+    }
+
+    /// `count` prefixes of length 24, from `first`.0.0.0 on.
+    pub(crate) fn table(first: u8, count: u32) -> Vec<IpNet> {
+        let address = |number: u32| Ipv4Addr::from_bits((u32::from(first) << 24) + (number << 8));
+        (0..count)
+            .map(|number| IpNet::new_assert(address(number).into(), 24))
+            .collect()
+    }
+}
+
+impl Drop for Peer {
+    /// Ends the session as a crash does, though a thread still reads.
+    fn drop(&mut self) {
+        let _ = self.stream.shutdown(std::net::Shutdown::Both);
+    }
+}
