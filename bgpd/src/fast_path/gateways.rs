@@ -11,6 +11,8 @@ pub(super) struct Gateways {
     ids: HashMap<Gateway, Result<NexthopId, String>>,
     /// The first hop to each next hop that is not on one of our links.
     first_hops: HashMap<IpAddr, Option<Gateway>>,
+    /// Those made since the caller last emptied this.
+    pub(super) made: Vec<NexthopId>,
 }
 
 impl Gateways {
@@ -19,6 +21,7 @@ impl Gateways {
             protocol,
             ids: HashMap::new(),
             first_hops: HashMap::new(),
+            made: Vec::new(),
         }
     }
 
@@ -57,17 +60,21 @@ impl Gateways {
         let gateway = self.gateway(path).ok_or_else(unreachable)?;
         let id = self.ids.entry(gateway).or_insert_with(|| {
             let added = netlink.add_gateway(self.protocol, gateway);
+            self.made.extend(added.as_ref().ok());
             added.map_err(|error| format!("next hop {next_hop}: {error}"))
         });
         Ok((gateway, id.clone()?))
     }
 
     /// Forgets those that the kernel no longer has as we made them, and all that was remembered.
-    pub(super) fn audit(&mut self, present: &HashMap<NexthopId, Nexthop>) {
+    /// True if it forgot any.
+    pub(super) fn audit(&mut self, present: &HashMap<NexthopId, Nexthop>) -> bool {
         self.first_hops.clear();
+        let known = self.ids.len();
         self.ids.retain(|&gateway, id| {
             let found = id.as_ref().ok().and_then(|id| present.get(id));
             found.is_some_and(|nexthop| nexthop.target == Target::Gateway(gateway))
         });
+        self.ids.len() < known
     }
 }

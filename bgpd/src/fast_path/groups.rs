@@ -54,6 +54,8 @@ pub(crate) struct Groups {
     keys: HashMap<GroupId, GroupKey>,
     queue: VecDeque<GroupKey>,
     placements: Arc<Placements>,
+    /// Every object that we made or adopted. No other is ever deleted.
+    owned: HashSet<NexthopId>,
     /// An earlier run's objects, while they may still carry its routes.
     leftovers: Vec<NexthopId>,
     next_audit: Option<Time>,
@@ -75,6 +77,7 @@ impl Groups {
             keys: HashMap::new(),
             queue: VecDeque::new(),
             placements,
+            owned: HashSet::new(),
             leftovers: Vec::new(),
             next_audit: None,
             writes: 0,
@@ -90,6 +93,7 @@ impl Groups {
             .read()
             .context("cannot list nexthops, which came with Linux 5.3")?;
         for nexthop in ours.into_values() {
+            groups.owned.insert(nexthop.id);
             groups.leftovers.push(nexthop.id);
             if let Target::Gateway(gateway) = nexthop.target {
                 groups.gateways.adopt(gateway, nexthop.id);
@@ -231,6 +235,7 @@ impl Groups {
         settled &= placement.is_ok();
         group.members = members;
         if group.placement.as_ref() != Some(&placement) {
+            self.owned.extend(placement.as_ref().ok());
             self.placements.post(key, placement.clone());
             group.placement = Some(placement);
         }
@@ -249,7 +254,10 @@ impl Groups {
         let Some(present) = self.problem.check("list the nexthops", outcome) else {
             return self.audit_by(now + AUDIT_INTERVAL);
         };
-        self.gateways.audit(&present);
+        if self.gateways.audit(&present) {
+            // An object that someone changed stays in its groups until they are written again.
+            self.audit_by(now + AUDIT_INTERVAL);
+        }
         for (&key, group) in &mut self.groups {
             if let Some(id) = group.id() {
                 match present.get(&id).map(|nexthop| &nexthop.target) {
@@ -263,9 +271,12 @@ impl Groups {
         }
     }
 
-    /// Deletes the objects of our protocol that nothing uses, and gives those that remain.
+    /// Deletes the objects of ours that nothing uses, and gives those that remain.
     fn remove_unused(&mut self) -> Result<HashMap<NexthopId, Nexthop>, glbd_kernel::Error> {
         let mut present = self.read()?;
+        self.owned.extend(self.gateways.made.drain(..));
+        self.owned.retain(|id| present.contains_key(id));
+        present.retain(|id, _| self.owned.contains(id));
         let groups = || self.groups.values();
         let paths = groups().flat_map(|group| group.paths.iter());
         let mut used: HashSet<_> = paths.filter_map(|path| self.gateways.id(path)).collect();

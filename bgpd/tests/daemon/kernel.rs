@@ -129,14 +129,14 @@ fn others_routes_and_nexthops_are_left_alone() {
     in_private_network(|| {
         let (mut daemon, mut peers) = two_paths("");
         sh(
-            "ip nexthop add id 900 via 192.168.1.9 dev eth1; ip route add default nhid 900
+            "ip nexthop add id 900 via 192.168.1.9 dev eth1 proto bgp; ip route add default nhid 900
             ip route add 10.7.0.0/16 via 192.168.1.9 metric 2048
             ip route add 10.8.0.0/16 via 192.168.1.9 proto bgp metric 20
             ip route add default via fe80::9 dev eth1",
         );
         let theirs = || {
             sh(
-                "ip route | grep -v 'bgp metric 2048'; ip -6 route | grep -v bgp; ip nexthop | grep -v bgp",
+                "ip route | grep -v 'bgp metric 2048'; ip -6 route | grep -v bgp; ip nexthop show id 900",
             )
         };
         let before = theirs();

@@ -134,6 +134,8 @@ impl Peer {
     ) {
         let addresses = next_hop.split(' ').map(|text| text.parse().unwrap());
         let next_hop = Vec::from_iter(addresses.flat_map(octets));
+        let internal = self.as_path.is_empty();
+        let local_pref = attribute(0x40, 5, &[0, 0, 0, 100]).repeat(internal.into());
         for prefixes in prefixes.chunks(500) {
             let (family, nlri) = family_and_nlri(prefixes);
             let reach = [&family, &[next_hop.len() as u8][..], &next_hop, &[0], &nlri].concat();
@@ -141,7 +143,7 @@ impl Peer {
                 &attribute(0x80, 14, &reach),
                 &attribute(0x40, 1, &[0]),
                 &attribute(0x40, 2, &self.as_path),
-                &attribute(0x40, 5, &[0, 0, 0, 100]),
+                &local_pref,
                 more_attributes,
             ];
             self.send(&update(&attributes.concat()));
