@@ -1,6 +1,6 @@
 //! Which figures each table shows, whatever it is then drawn in.
 
-use glbd_scenario::{Estimate, JobResult, Results, Run, Scheme, Summary};
+use glbd_scenario::{Estimate, JobResult, Results, Run, Scheme, Summary, Sweep};
 
 use crate::number::{self, ABSENT};
 
@@ -49,22 +49,73 @@ impl Grid {
     }
 }
 
-/// Whether the traffic has sizes, so that its time is the answer and not a link's load.
-pub(crate) fn is_timed(results: &Results) -> bool {
-    results
-        .runs
-        .iter()
-        .any(|run| !run.assessment.jobs.is_empty())
+/// The figure that answers a scenario's question.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Headline {
+    /// For constant traffic.
+    Load,
+    /// For traffic with sizes.
+    Time,
 }
 
-/// The optimum, as a mean over the seeds.
-pub(crate) fn mean_optimum(results: &Results) -> Option<f64> {
-    let first = results.summary.first()?.lb;
-    let optima = runs_of(results, first).map(|run| match is_timed(results) {
-        true => run.assessment.optimum.completion_time_us,
-        false => run.assessment.optimum.max_link_load,
-    });
-    Estimate::of(optima).map(|estimate| estimate.mean)
+impl Headline {
+    pub(crate) fn of<'a>(runs: impl IntoIterator<Item = &'a Run>) -> Headline {
+        let has_jobs = runs.into_iter().any(|run| !run.assessment.jobs.is_empty());
+        if has_jobs {
+            Headline::Time
+        } else {
+            Headline::Load
+        }
+    }
+
+    /// The names of the figure, and of the best that it can be.
+    pub(crate) fn names(self) -> (&'static str, &'static str) {
+        match self {
+            Headline::Load => ("max link load", "optimum"),
+            Headline::Time => ("completion µs", "bound"),
+        }
+    }
+
+    pub(crate) fn decimals(self) -> usize {
+        if self == Headline::Load { 3 } else { 1 }
+    }
+
+    pub(crate) fn value(self, summary: &Summary) -> Option<Estimate> {
+        if self == Headline::Load {
+            summary.max_link_load
+        } else {
+            summary.completion_time_us
+        }
+    }
+
+    pub(crate) fn ratio(self, summary: &Summary) -> Option<Estimate> {
+        if self == Headline::Load {
+            summary.load_ratio
+        } else {
+            summary.completion_ratio
+        }
+    }
+
+    fn cell(self, summary: &Summary) -> String {
+        match summary.unfinished_runs {
+            1.. if self == Headline::Time => "unfinished".to_owned(),
+            _ => number::estimate(self.value(summary), self.decimals()),
+        }
+    }
+
+    /// The optimum, as a mean over the seeds.
+    pub(crate) fn best(self, runs: &[Run]) -> Option<f64> {
+        let of_one_scheme = runs.iter().filter(|run| run.lb == runs[0].lb);
+        let optima = of_one_scheme.map(|run| match self {
+            Headline::Load => run.assessment.optimum.max_link_load,
+            Headline::Time => run.assessment.optimum.completion_time_us,
+        });
+        Estimate::of(optima).map(|estimate| estimate.mean)
+    }
+}
+
+pub(crate) fn is_timed(results: &Results) -> bool {
+    Headline::of(&results.runs) == Headline::Time
 }
 
 pub(crate) fn runs_of(results: &Results, lb: Scheme) -> impl Iterator<Item = &Run> {
@@ -74,30 +125,27 @@ pub(crate) fn runs_of(results: &Results, lb: Scheme) -> impl Iterator<Item = &Ru
 /// Each scheme beside the optimum.
 pub(crate) fn schemes(results: &Results) -> Grid {
     let each = |cell: fn(&Summary) -> String| results.summary.iter().map(cell);
-    let best = mean_optimum(results);
-    let optimum = |decimals| best.map(|best| number::fixed(best, decimals));
+    let headline = Headline::of(&results.runs);
+    let (figure, optimum) = headline.names();
+    let best = headline
+        .best(&results.runs)
+        .map(|best| number::fixed(best, headline.decimals()));
+    let summaries = || results.summary.iter();
     let mut grid = Grid::default();
-    let label = if is_timed(results) {
-        "bound"
-    } else {
-        "optimum"
-    };
     grid.words(
         "scheme",
-        each(|s| s.lb.to_string()).chain(best.map(|_| label.to_owned())),
+        each(|s| s.lb.to_string()).chain(best.iter().map(|_| optimum.to_owned())),
     );
-    let loads = each(|s| number::estimate(s.max_link_load, 3));
-    if is_timed(results) {
-        let times = each(|s| match s.unfinished_runs {
-            0 => number::estimate(s.completion_time_us, 1),
-            _ => "unfinished".to_owned(),
-        });
-        grid.numbers("completion µs", times.chain(optimum(1)));
-        grid.numbers("÷ bound", each(|s| number::estimate(s.completion_ratio, 3)));
-        grid.numbers("max link load", loads);
-    } else {
-        grid.numbers("max link load", loads.chain(optimum(3)));
-        grid.numbers("÷ optimum", each(|s| number::estimate(s.load_ratio, 3)));
+    grid.numbers(figure, summaries().map(|s| headline.cell(s)).chain(best));
+    grid.numbers(
+        &format!("÷ {optimum}"),
+        summaries().map(|s| number::estimate(headline.ratio(s), 3)),
+    );
+    if headline == Headline::Time {
+        grid.numbers(
+            "max link load",
+            each(|s| number::estimate(s.max_link_load, 3)),
+        );
     }
     grid.numbers("drops", each(|s| number::count(s.dropped_packets)));
     if results.runs.iter().any(|run| run.ecn_marked_packets > 0) {
@@ -151,6 +199,56 @@ pub(crate) fn jobs(results: &Results) -> Option<Grid> {
     grid.numbers("p99", mean(|job| Some(job.slowdown.as_ref()?.p99), 2));
     grid.numbers("max", mean(|job| Some(job.slowdown.as_ref()?.max), 2));
     Some(grid).filter(|grid| grid.columns.len() > 2)
+}
+
+/// Each scheme at each point.
+pub(crate) fn sweep(sweep: &Sweep) -> Grid {
+    let headline = Headline::of(sweep.points.iter().flat_map(|point| &point.runs));
+    let (figure, optimum) = headline.names();
+    let rows = || {
+        sweep
+            .points
+            .iter()
+            .flat_map(|point| point.summary.iter().map(move |s| (point, s)))
+    };
+    let mut grid = Grid::default();
+    for (axis, key) in sweep.keys.iter().enumerate() {
+        grid.words(
+            key,
+            rows().map(|(point, _)| point.values.get(axis).cloned().unwrap_or_default()),
+        );
+    }
+    grid.words("scheme", rows().map(|(_, s)| s.lb.to_string()));
+    grid.numbers(figure, rows().map(|(_, s)| headline.cell(s)));
+    grid.numbers(
+        &format!("÷ {optimum}"),
+        rows().map(|(_, s)| number::estimate(headline.ratio(s), 3)),
+    );
+    grid.numbers(
+        "drops",
+        rows().map(|(_, s)| number::count(s.dropped_packets)),
+    );
+    if !sweep.missing.is_empty() {
+        grid.numbers("seeds", rows().map(|(_, s)| s.seeds.to_string()));
+    }
+    grid
+}
+
+/// `6 points; means of 5 seeds, ± 95% confidence`
+pub(crate) fn sweep_setting(sweep: &Sweep) -> String {
+    let points = number::counted(sweep.points.len() as u64, "point", "points");
+    let seeds = match sweep.seeds {
+        1 => "one seed".to_owned(),
+        seeds => format!("means of {seeds} seeds, ± 95% confidence"),
+    };
+    let missing = match sweep.missing.len() {
+        0 => String::new(),
+        runs => format!(
+            "; {} missing",
+            number::counted(runs as u64, "run is", "runs are")
+        ),
+    };
+    format!("{points}; {seeds}{missing}")
 }
 
 /// `8 leaves, 8 spines, 64 hosts; seed 1`

@@ -14,13 +14,20 @@
 //! - `figures`: which figures each table shows
 //! - `verdict`: which link was worst, and why
 //! - `text`: both of those for a terminal
+//! - `page`: the HTML page and its plots
+//! - `sheets`: the CSV files
+//! - `folder`: all of it on disk
 //! - `number`: how figures are written
 #![forbid(unsafe_code)]
 
 mod figures;
+mod folder;
 mod number;
+mod page;
+mod sheets;
 mod text;
 mod verdict;
 
 pub use figures::Grid;
-pub use text::table;
+pub use folder::Folder;
+pub use text::{sweep_table, table};

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use comfy_table::{CellAlignment, ContentArrangement, Table, TableComponent, presets};
-use glbd_scenario::Results;
+use glbd_scenario::{Results, Sweep};
 
 use crate::figures::{self, Grid};
 use crate::verdict;
@@ -22,9 +22,22 @@ pub fn table(results: &Results) -> String {
     let mut parts = vec![heading, figures::schemes(results).to_string()];
     parts.extend(figures::jobs(results).map(|jobs| jobs.to_string()));
     parts.push(verdicts(results));
-    let text = parts.join("\n\n").trim_end().to_owned() + "\n";
-    // Names come from users' files, and must not steer the terminal.
-    text.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}")
+    printable(parts.join("\n\n").trim_end())
+}
+
+/// Each scheme at each point of a sweep.
+pub fn sweep_table(sweep: &Sweep) -> String {
+    printable(&format!(
+        "{}: {}\n\n{}",
+        sweep.scenario,
+        figures::sweep_setting(sweep),
+        figures::sweep(sweep)
+    ))
+}
+
+/// Names come from users' files, and must not steer the terminal.
+fn printable(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}") + "\n"
 }
 
 fn verdicts(results: &Results) -> String {

@@ -29,20 +29,21 @@ pub(crate) fn sentences(results: &Results, lb: Scheme) -> Vec<String> {
             counted(run.unfinished_flows, "flow", "flows")
         ));
     }
-    let worst = busiest(run, true);
+    let between_switches = busiest(run, true);
+    let fabric_load = between_switches.map_or(0.0, |link| link.load);
+    let at_host = busiest(run, false).filter(|link| link.load > fabric_load.max(0.9));
+    if let Some(link) = at_host {
+        let (name, load) = (name(link), link.load);
+        sentences.push(format!(
+            "{name} is a host's own link, at {load:.2}: no choice of path relieves it."
+        ));
+    }
+    let worst = between_switches.filter(|link| at_host.is_none() || link.load > 0.9);
     if let Some(link) = worst.filter(|_| run.deadlock.is_none()) {
         sentences.push(describe(link, is_timed(results)));
         sentences.extend(explain(results, run, link));
     }
-    let fabric_load = worst.map_or(0.0, |link| link.load);
-    if let Some(link) = busiest(run, false).filter(|link| link.load > fabric_load.max(0.9)) {
-        sentences.push(format!(
-            "{} is a host's own link, at {:.2}: no choice of path relieves it.",
-            name(link),
-            link.load
-        ));
-    }
-    sentences.extend(drops(run, worst));
+    sentences.extend(drops(run, worst.or(at_host)));
     sentences.extend(run.notes.iter().cloned());
     sentences
 }
@@ -121,16 +122,23 @@ fn explain(results: &Results, run: &Run, link: &LinkResult) -> Option<String> {
         [only] => name(only),
         _ => format!("the {} other links {side}", others.len()),
     };
+    let loads = || others.iter().map(|other| other.load);
+    let ran = match [loads().reduce(f64::min)?, loads().reduce(f64::max)?]
+        .map(|load| format!("{load:.2}"))
+    {
+        [least, most] if least == most => format!("ran at {least}"),
+        [least, most] => format!("ran at {least} to {most}"),
+    };
     let fastest = others.iter().map(|other| other.rate_bps).max()?;
     Some(if load * 1.1 > link.load {
-        format!("The split is even: {which} ran at {load:.2}.")
+        format!("The split is nearly even: {which} {ran}.")
     } else if fastest > link.rate_bps {
         format!(
-            "It is a slow link with more than its share: {which}, of up to {}, ran at {load:.2}.",
+            "It is a slow link with more than its share: {which}, of up to {}, {ran}.",
             rate(fastest as f64)
         )
     } else {
-        format!("It has more than its share: {which} ran at {load:.2}.")
+        format!("It has more than its share: {which} {ran}.")
     })
 }
 

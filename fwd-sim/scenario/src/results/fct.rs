@@ -1,6 +1,7 @@
 //! Flow completion times as the ns-3 RDMA simulators write them.
 
 use std::io::{self, Write};
+use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +19,14 @@ pub enum FctStyle {
     Conweave,
     /// By addresses in hexadecimal, made from their numbers. SimAI does the same.
     Hpcc,
+}
+
+impl FromStr for FctStyle {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<FctStyle, String> {
+        glbd_tomlfile::parse_word(&name.to_lowercase())
+    }
 }
 
 impl Yardstick {

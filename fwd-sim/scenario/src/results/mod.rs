@@ -5,6 +5,7 @@ mod fct;
 mod link;
 mod run;
 mod summary;
+mod sweep;
 
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +14,7 @@ pub use fct::FctStyle;
 pub use link::*;
 pub use run::*;
 pub use summary::*;
+pub use sweep::*;
 
 use crate::optimum::Optimum;
 use crate::scenario::Scenario;
@@ -51,21 +53,13 @@ impl Results {
     /// Sums up runs that have each been through [`Yardstick::assess`].
     pub fn from_assessed(scenario: &Scenario, runs: Vec<Run>) -> Results {
         let nodes = scenario.topology.nodes().iter();
-        let optima = || runs.iter().map(|run| &run.assessment.optimum);
+
         Results {
             format: Results::FORMAT,
             version: env!("CARGO_PKG_VERSION").to_owned(),
             scenario: scenario.name.clone(),
             description: scenario.description.clone(),
-            optimum: Optimum {
-                max_link_load: optima().filter_map(|o| o.max_link_load).reduce(f64::min),
-                max_link_load_gap: optima()
-                    .filter_map(|o| o.max_link_load_gap)
-                    .reduce(f64::max),
-                completion_time_us: optima()
-                    .filter_map(|o| o.completion_time_us)
-                    .reduce(f64::min),
-            },
+            optimum: least_optimum(&runs),
             summary: Summary::of_each_scheme(&runs),
             runs,
             nodes: nodes
@@ -79,9 +73,22 @@ impl Results {
 
     /// Whether every flow of every run ended.
     pub fn finished(&self) -> bool {
-        self.runs
+        self.summary
             .iter()
-            .all(|run| run.unfinished_flows == 0 && run.deadlock.is_none())
+            .all(|summary| summary.unfinished_runs == 0)
+    }
+}
+
+fn least_optimum(runs: &[Run]) -> Optimum {
+    let optima = || runs.iter().map(|run| &run.assessment.optimum);
+    Optimum {
+        max_link_load: optima().filter_map(|o| o.max_link_load).reduce(f64::min),
+        max_link_load_gap: optima()
+            .filter_map(|o| o.max_link_load_gap)
+            .reduce(f64::max),
+        completion_time_us: optima()
+            .filter_map(|o| o.completion_time_us)
+            .reduce(f64::min),
     }
 }
 

@@ -1,0 +1,106 @@
+//! Results on disk.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use glbd_scenario::{Results, Scenario, Sweep};
+use serde::Serialize;
+
+use crate::{page, sheets};
+
+/// The folder that `--out` names. Each file in it is written whole or not at all.
+#[derive(Clone, Debug)]
+pub struct Folder(PathBuf);
+
+impl Folder {
+    pub const RESULTS: &str = "results.json";
+    pub const SCENARIO: &str = "scenario.toml";
+    pub const PAGE: &str = "report.html";
+
+    /// Call this before the runs, so that a folder that cannot be made costs no time.
+    pub fn create(path: &Path) -> io::Result<Folder> {
+        fs::create_dir_all(path).map_err(|error| explain("make", path, error))?;
+        Ok(Folder(path.to_owned()))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    /// Writes the resolved scenario, the results as JSON and CSV, and the page.
+    pub fn write_all(&self, scenario: &Scenario, results: &Results) -> io::Result<()> {
+        self.write_json(Folder::RESULTS, results)?;
+        let description: String = textwrap::wrap(&scenario.description, 98)
+            .iter()
+            .map(|line| format!("# {line}\n"))
+            .collect();
+        let resolved = format!(
+            "{description}\n# Resolved by glbd {}.\n{}",
+            results.version,
+            scenario.resolved_toml()
+        );
+        self.write(Folder::SCENARIO, |out| out.write_all(resolved.as_bytes()))?;
+        self.write_views(results)
+    }
+
+    /// Writes what is made from the results alone: the CSV files and the page.
+    pub fn write_views(&self, results: &Results) -> io::Result<()> {
+        let runs: Vec<_> = results.runs.iter().map(|run| (&[][..], run)).collect();
+        sheets::write_totals(self, &[], &runs)?;
+        sheets::write_details(self, &runs)?;
+        self.write(Folder::PAGE, |out| page::of_results(results).write(out))
+    }
+
+    /// Writes a sweep as JSON, CSV and a page.
+    pub fn write_sweep(&self, sweep: &Sweep) -> io::Result<()> {
+        self.write_json(Folder::RESULTS, sweep)?;
+        let points = sweep.points.iter();
+        let runs: Vec<_> = points
+            .flat_map(|point| point.runs.iter().map(|run| (&point.values[..], run)))
+            .collect();
+        sheets::write_totals(self, &sweep.keys, &runs)?;
+        self.write(Folder::PAGE, |out| page::of_sweep(sweep).write(out))
+    }
+
+    pub fn write_json(&self, name: &str, value: &impl Serialize) -> io::Result<()> {
+        self.write(name, |out| {
+            serde_json::to_writer_pretty(&mut *out, value)?;
+            writeln!(out)
+        })
+    }
+
+    /// Writes one file. `name` may lead into a folder of its own.
+    pub fn write(
+        &self,
+        name: &str,
+        fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let path = self.0.join(name);
+        // Shards on several machines may write the same file, and may share a process ID.
+        let nanos = SystemTime::UNIX_EPOCH
+            .elapsed()
+            .unwrap_or_default()
+            .subsec_nanos();
+        let draft = path.with_added_extension(format!("{}-{nanos}.part", std::process::id()));
+        let write = || {
+            fs::create_dir_all(path.parent().unwrap_or(&self.0))?;
+            let mut out = BufWriter::new(File::create_new(&draft)?);
+            fill(&mut out)?;
+            out.into_inner()?.sync_all()?;
+            fs::rename(&draft, &path)
+        };
+        write().map_err(|error| {
+            let _ = fs::remove_file(&draft);
+            explain("write", &path, error)
+        })
+    }
+}
+
+fn explain(verb: &str, path: &Path, error: io::Error) -> io::Error {
+    io::Error::new(
+        error.kind(),
+        format!("cannot {verb} {}: {error}", path.display()),
+    )
+}

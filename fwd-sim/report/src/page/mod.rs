@@ -1,0 +1,60 @@
+//! One HTML page that works offline.
+
+mod map;
+mod plot;
+mod results;
+mod sweep;
+
+use std::io::{self, Write};
+
+use askama::Template;
+
+pub(crate) use results::of_results;
+pub(crate) use sweep::of_sweep;
+
+use crate::figures::Grid;
+use plot::Plot;
+
+#[derive(Template)]
+#[template(path = "page.html")]
+pub(crate) struct Page {
+    title: String,
+    setting: String,
+    version: String,
+    sections: Vec<Section>,
+}
+
+#[derive(Default)]
+struct Section {
+    title: String,
+    text: String,
+    tables: Vec<Grid>,
+    /// Terms, and what there is to say of each.
+    notes: Vec<(String, String)>,
+    plots: Vec<Plot>,
+}
+
+impl Section {
+    /// `None` if there is nothing to draw.
+    fn of_plots(title: &str, text: &str, plots: impl IntoIterator<Item = Plot>) -> Option<Section> {
+        let plots: Vec<Plot> = plots.into_iter().filter(|plot| !plot.is_empty()).collect();
+        (!plots.is_empty()).then(|| Section {
+            title: title.to_owned(),
+            text: text.to_owned(),
+            plots,
+            ..Section::default()
+        })
+    }
+}
+
+impl Page {
+    pub(crate) fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        self.write_into(out)
+    }
+}
+
+/// The plotly crate gives plotly.js and then MathJax, which would read a `$` in a name as TeX.
+fn plotly_script() -> String {
+    let scripts = plotly::Plot::offline_js_sources();
+    scripts.split_inclusive("</script>").take(1).collect()
+}

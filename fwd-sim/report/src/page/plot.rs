@@ -1,0 +1,96 @@
+//! One figure, in plotly.js's terms.
+
+use glbd_scenario::{Estimate, Scheme};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+/// Okabe and Ito's colours, which stay apart for the colour-blind.
+const COLOURS: [&str; 8] = [
+    "#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9", "#999999", "#000000",
+];
+
+#[derive(Serialize)]
+pub(super) struct Plot {
+    /// Of the file that it saves as.
+    name: String,
+    data: Vec<Value>,
+    pub(super) layout: Value,
+}
+
+impl Plot {
+    pub(super) fn new(title: &str, x_title: &str, y_title: &str) -> Plot {
+        let axis = |title| json!({"title": {"text": label(title)}, "automargin": true, "gridcolor": "#eaeef2", "zeroline": false, "showline": true});
+        let words: Vec<&str> = title
+            .split(|c: char| !c.is_alphanumeric())
+            .filter(|word| !word.is_empty())
+            .collect();
+        let mut plot = Plot {
+            name: words.join("-").to_lowercase(),
+            data: Vec::new(),
+            layout: json!({
+                "title": {"text": label(title), "font": {"size": 15}},
+                "font": {"family": "Helvetica, Arial, sans-serif", "size": 12, "color": "#1c2128"},
+                "margin": {"t": 48, "r": 16, "b": 48, "l": 56},
+                "xaxis": axis(x_title),
+                "yaxis": axis(y_title),
+                "colorway": COLOURS,
+                "showlegend": true,
+                "legend": {"orientation": "h", "yref": "container", "y": 0, "yanchor": "bottom"},
+                "hoverlabel": {"namelength": -1},
+            }),
+        };
+        plot.layout["yaxis"]["rangemode"] = json!("tozero");
+        plot
+    }
+
+    pub(super) fn add(&mut self, trace: Value) {
+        self.data.push(trace);
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.data.is_empty()
+    }
+}
+
+/// plotly.js reads tags in text, and entities as the characters that they stand for.
+pub(super) fn label(text: &str) -> String {
+    text.replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+}
+
+pub(super) fn colour(index: usize) -> &'static str {
+    COLOURS[index % COLOURS.len()]
+}
+
+/// A scheme has the same colour in every plot of every page.
+pub(super) fn scheme_colour(lb: Scheme) -> &'static str {
+    let usual = ["glb", "ecmp", "wcmp", "dlb", "spray", "glb-best"];
+    let name = lb.to_string();
+    colour(
+        usual
+            .iter()
+            .position(|&usual| usual == name)
+            .unwrap_or(6 + lb as usize % 2),
+    )
+}
+
+/// The `y` and `error_y` of a trace.
+pub(super) fn with_intervals(estimates: &[Option<Estimate>], mut trace: Value) -> Value {
+    trace["y"] = estimates
+        .iter()
+        .map(|estimate| estimate.map(|estimate| estimate.mean))
+        .collect();
+    let half_widths: Vec<_> = estimates
+        .iter()
+        .map(|estimate| estimate.and_then(|estimate| estimate.ci95))
+        .collect();
+    if half_widths.iter().any(Option::is_some) {
+        trace["error_y"] = json!({"type": "data", "array": half_widths, "thickness": 1.2});
+    }
+    trace
+}
+
+pub(super) fn dashed() -> Value {
+    json!({"dash": "dash", "color": "#1c2128", "width": 1.5})
+}

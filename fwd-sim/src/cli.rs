@@ -1,0 +1,179 @@
+//! The commands and their flags.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+use glbd_scenario::{FctStyle, Scenario, Scheme};
+
+use crate::outcome::Failure;
+use crate::output;
+use crate::sweep::{Axis, Shard};
+
+const AFTER_HELP: &str = "\
+Start with:  fwd-sim run remote-congestion
+
+Exit status: 0 success, 1 failure, 2 bad input, 3 flows unfinished, 130 interrupted";
+
+/// Simulates Clos fabrics packet by packet, with glbd's router in every switch
+#[derive(Parser)]
+#[command(name = "fwd-sim", version, after_help = AFTER_HELP)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Run a scenario under each scheme, and set them beside the optimum
+    Run(RunArgs),
+    /// List the built-in scenarios, or print one to start your own from
+    Example {
+        name: Option<String>,
+        /// List them as JSON
+        #[arg(long, conflicts_with = "name")]
+        json: bool,
+    },
+    /// Run a scenario for every combination of some keys' values, and plot the results
+    Sweep(SweepArgs),
+    /// Print the results in a folder and make its page again; merges a sweep's shards
+    Report {
+        /// What --out wrote. Name several if shards wrote to different ones; the first gets the report
+        #[arg(required = true, value_name = "DIR")]
+        folders: Vec<PathBuf>,
+        /// Print JSON, and nothing else
+        #[arg(long)]
+        json: bool,
+    },
+    /// Search for the ECN and PFC thresholds that suit a scenario's traffic
+    Tune(TuneArgs),
+}
+
+/// What every command that simulates takes.
+#[derive(Args)]
+pub(crate) struct Simulate {
+    /// A scenario file, or the name of a built-in one
+    pub(crate) scenario: String,
+    /// Change a key of the scenario, as in glb.reports=false or traffic.0.rate=50G
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub(crate) set: Vec<String>,
+    /// How many runs go on at once [default: one for each core]
+    #[arg(long, value_name = "N")]
+    pub(crate) threads: Option<NonZeroUsize>,
+    /// Print JSON, and nothing else
+    #[arg(long)]
+    pub(crate) json: bool,
+}
+
+/// Which runs are set side by side.
+#[derive(Args)]
+pub(crate) struct Compare {
+    /// What picks paths: ecmp, wcmp, spray, dlb, glb, glb-best
+    #[arg(
+        long,
+        value_name = "SCHEMES",
+        value_delimiter = ',',
+        default_value = "ecmp,dlb,glb"
+    )]
+    lb: Vec<Scheme>,
+    /// Run this many seeds, counting up from the scenario's, and give means with intervals
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = count())]
+    pub(crate) seeds: u32,
+}
+
+#[derive(Args)]
+pub(crate) struct RunArgs {
+    #[command(flatten)]
+    pub(crate) compare: Compare,
+    #[command(flatten)]
+    pub(crate) simulate: Simulate,
+    /// Also write the resolved scenario, JSON, CSV, each flow's time and an HTML page here
+    #[arg(long, value_name = "DIR")]
+    pub(crate) out: Option<PathBuf>,
+    /// How the flows' files name hosts: conweave (numbers) or hpcc (addresses)
+    #[arg(
+        long,
+        value_name = "STYLE",
+        default_value = "conweave",
+        requires = "out"
+    )]
+    pub(crate) fct: FctStyle,
+}
+
+#[derive(Args)]
+pub(crate) struct SweepArgs {
+    /// A key and its values, as in traffic.size=1MB,8MB. The first is the plots' x axis
+    #[arg(long, required = true, value_name = "KEY=A,B,C")]
+    pub(crate) vary: Vec<Axis>,
+    /// Where the results go. Runs that are already there are not made again
+    #[arg(long, value_name = "DIR")]
+    pub(crate) out: PathBuf,
+    #[command(flatten)]
+    pub(crate) compare: Compare,
+    #[command(flatten)]
+    pub(crate) simulate: Simulate,
+    /// Make only part K of N of the runs; `report` merges the parts
+    #[arg(long, value_name = "K/N")]
+    pub(crate) shard: Option<Shard>,
+    /// Run nothing, but write a Slurm job array of N shards
+    #[arg(long, value_name = "N", conflicts_with = "shard")]
+    pub(crate) slurm: Option<NonZeroUsize>,
+}
+
+#[derive(Args)]
+pub(crate) struct TuneArgs {
+    #[command(flatten)]
+    pub(crate) simulate: Simulate,
+    /// The one scheme to tune for
+    #[arg(long, value_name = "SCHEME", default_value = "glb")]
+    pub(crate) lb: Scheme,
+    /// How many settings to try
+    #[arg(long, value_name = "N", default_value_t = 30, value_parser = count())]
+    pub(crate) trials: u32,
+    /// How many seeds each is tried on
+    #[arg(long, value_name = "N", default_value_t = 2, value_parser = count())]
+    pub(crate) seeds: u32,
+    /// How many fresh seeds check the choice
+    #[arg(long, value_name = "N", default_value_t = 5, value_parser = count())]
+    pub(crate) check_seeds: u32,
+    /// How much slower than the fastest a setting may be, if it queues and pauses less
+    #[arg(long, value_name = "PERCENT", default_value = "2", value_parser = percent)]
+    pub(crate) tolerance: f64,
+}
+
+fn count() -> clap::builder::RangedI64ValueParser<u32> {
+    clap::value_parser!(u32).range(1..=10_000)
+}
+
+fn percent(text: &str) -> Result<f64, &'static str> {
+    let number = text.trim_end_matches('%').parse().ok();
+    number
+        .filter(|number| (0.0..=100.0).contains(number))
+        .ok_or("expected a number from 0 to 100")
+}
+
+impl Simulate {
+    /// Reads the scenario, and prints its warnings.
+    pub(crate) fn load(&self) -> Result<Scenario, Failure> {
+        let scenario = self.load_with(&[])?;
+        output::warn(&scenario.warnings);
+        Ok(scenario)
+    }
+
+    pub(crate) fn load_with(&self, more: &[String]) -> Result<Scenario, Failure> {
+        Ok(Scenario::load(&self.scenario, &[&self.set, more].concat())?)
+    }
+}
+
+impl Compare {
+    /// In the order given, each once.
+    pub(crate) fn schemes(&self) -> Vec<Scheme> {
+        let is_first = |&(place, lb): &(usize, &Scheme)| !self.lb[..place].contains(lb);
+        self.lb
+            .iter()
+            .enumerate()
+            .filter(is_first)
+            .map(|(_, &lb)| lb)
+            .collect()
+    }
+}

@@ -1,0 +1,203 @@
+//! Many runs on all cores, with progress and Ctrl-C.
+
+use std::num::NonZeroUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::sync::{Arc, Mutex, Once, OnceLock};
+use std::thread;
+use std::time::Duration;
+
+use glbd_engine::{Fabric, Options};
+use glbd_scenario::{Run, Scenario, Scheme, Yardstick};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::outcome::{Ending, Failure, Outcome};
+
+const REDRAW: Duration = Duration::from_millis(200);
+/// The engine counts a run's progress in this many steps.
+const STEPS: u32 = 1_000;
+
+/// Set by Ctrl-C, or by the first failure.
+static STOP: AtomicBool = AtomicBool::new(false);
+
+/// One run to make.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Planned {
+    /// Which of the caller's scenarios.
+    pub(crate) point: usize,
+    pub(crate) lb: Scheme,
+    pub(crate) seed: u64,
+}
+
+/// Every scheme for the first seed, then for the next, so that an interrupted plan still compares.
+pub(crate) fn plan(
+    point: usize,
+    schemes: &[Scheme],
+    first_seed: u64,
+    seeds: u32,
+) -> impl Iterator<Item = Planned> {
+    (0..seeds).flat_map(move |offset| {
+        let seed = first_seed.wrapping_add(offset.into());
+        schemes.iter().map(move |&lb| Planned { point, lb, seed })
+    })
+}
+
+/// An assessed run.
+pub(crate) struct Finished {
+    /// Its place in the plan.
+    pub(crate) index: usize,
+    pub(crate) run: Run,
+    pub(crate) yardstick: Arc<Yardstick>,
+}
+
+type ScenarioOf<'a> = &'a (dyn Fn(usize) -> Result<Scenario, Failure> + Sync);
+
+pub(crate) struct Executor<'a> {
+    threads: Option<NonZeroUsize>,
+    scenario_of: ScenarioOf<'a>,
+}
+
+/// Neighbours in the plan share what they can, and the last of them frees it.
+struct Job {
+    index: usize,
+    planned: Planned,
+    fabric: Arc<OnceLock<Result<(Scenario, Fabric), Failure>>>,
+    yardstick: Arc<OnceLock<Arc<Yardstick>>>,
+}
+
+impl<'a> Executor<'a> {
+    /// Without `threads`, it takes one for each core.
+    pub(crate) fn new(threads: Option<NonZeroUsize>, scenario_of: ScenarioOf<'a>) -> Executor<'a> {
+        Executor {
+            threads,
+            scenario_of,
+        }
+    }
+
+    /// Hands each run to `keep` as it ends, in no fixed order.
+    pub(crate) fn execute(
+        &self,
+        plan: &[Planned],
+        keep: impl FnMut(Finished) -> Result<(), Failure>,
+    ) -> Outcome {
+        catch_interrupts();
+        let threads = self.threads.or(thread::available_parallelism().ok());
+        let threads = threads.map_or(1, NonZeroUsize::get).min(plan.len());
+        let progress: Vec<AtomicU32> = (0..threads).map(|_| AtomicU32::new(0)).collect();
+        let jobs = Mutex::new(jobs(plan).into_iter());
+        let next_job = || jobs.lock().ok()?.next().filter(|_| !STOP.load(Relaxed));
+        let (sender, receiver) = mpsc::sync_channel(threads);
+        thread::scope(|scope| {
+            for progress in &progress {
+                let sender = sender.clone();
+                scope.spawn(move || {
+                    while let Some(outcome) =
+                        next_job().and_then(|job| self.work(&job, progress).transpose())
+                    {
+                        progress.store(0, Relaxed);
+                        if sender.send(outcome).is_err() {
+                            break;
+                        }
+                    }
+                });
+            }
+            drop(sender);
+            gather(receiver, plan.len(), &progress, keep).inspect_err(|_| STOP.store(true, Relaxed))
+        })
+    }
+
+    /// `None` if the run was stopped.
+    fn work(&self, job: &Job, progress: &AtomicU32) -> Result<Option<Finished>, Failure> {
+        let Planned { point, lb, seed } = job.planned;
+        let converged = job.fabric.get_or_init(|| {
+            let scenario = (self.scenario_of)(point)?;
+            let fabric = Fabric::converge(&scenario)?;
+            Ok((scenario, fabric))
+        });
+        let (scenario, fabric) = converged.as_ref().map_err(Failure::clone)?;
+        let yardstick = job
+            .yardstick
+            .get_or_init(|| Arc::new(Yardstick::new(scenario, seed)));
+        let mut options = Options::default();
+        options.cancel = Some(&STOP);
+        options.progress = Some(progress);
+        let mut run = match fabric.run(lb, seed, yardstick.workload(), &options) {
+            Err(glbd_engine::Error::Cancelled) => return Ok(None),
+            outcome => outcome?,
+        };
+        yardstick.assess(&mut run);
+        Ok(Some(Finished {
+            index: job.index,
+            run,
+            yardstick: Arc::clone(yardstick),
+        }))
+    }
+}
+
+fn jobs(plan: &[Planned]) -> Vec<Job> {
+    let mut jobs = Vec::with_capacity(plan.len());
+    for same_point in plan.chunk_by(|a, b| a.point == b.point) {
+        let fabric = Arc::default();
+        for same_seed in same_point.chunk_by(|a, b| a.seed == b.seed) {
+            let yardstick = Arc::default();
+            for &planned in same_seed {
+                let (fabric, yardstick) = (Arc::clone(&fabric), Arc::clone(&yardstick));
+                jobs.push(Job {
+                    index: jobs.len(),
+                    planned,
+                    fabric,
+                    yardstick,
+                });
+            }
+        }
+    }
+    jobs
+}
+
+/// The bar is drawn only on a terminal.
+fn gather(
+    receiver: Receiver<Result<Finished, Failure>>,
+    total: usize,
+    progress: &[AtomicU32],
+    mut keep: impl FnMut(Finished) -> Result<(), Failure>,
+) -> Outcome {
+    let style = ProgressStyle::with_template("{bar:40} {percent}%  {msg}, {eta} left");
+    let bar = ProgressBar::new(total as u64 * u64::from(STEPS))
+        .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+        .with_finish(indicatif::ProgressFinish::AndClear);
+    let mut done = 0;
+    loop {
+        match receiver.recv_timeout(REDRAW) {
+            Ok(finished) => {
+                keep(finished?)?;
+                done += 1;
+            }
+            Err(RecvTimeoutError::Timeout) => {}
+            Err(RecvTimeoutError::Disconnected) if done == total => return Ok(Ending::Complete),
+            Err(RecvTimeoutError::Disconnected) => return Ok(Ending::Interrupted),
+        }
+        let under_way: u32 = progress
+            .iter()
+            .map(|steps| steps.load(Relaxed).min(STEPS))
+            .sum();
+        bar.set_position(
+            bar.position()
+                .max(done as u64 * u64::from(STEPS) + u64::from(under_way)),
+        );
+        bar.set_message(format!("{done} of {total} runs"));
+    }
+}
+
+/// The first Ctrl-C stops the runs and keeps those that are done. A second ends the program.
+fn catch_interrupts() {
+    static CATCH: Once = Once::new();
+    CATCH.call_once(|| {
+        let caught = ctrlc::set_handler(|| {
+            if STOP.swap(true, Relaxed) {
+                std::process::exit(Ending::Interrupted as i32);
+            }
+        });
+        crate::output::warn(caught.err());
+    });
+}

@@ -1,0 +1,40 @@
+//! `fwd-sim`: joins scenarios, the packet engine and reports.
+//!
+//! - `cli`: the commands and their flags
+//! - `run`, `example`, `sweep`, `report` and `tune`: one module for each command
+//! - `executor`: many runs on all cores, with progress and Ctrl-C
+//! - `outcome` and `output`: exit statuses, and the two streams
+#![forbid(unsafe_code)]
+
+mod cli;
+mod example;
+mod executor;
+mod outcome;
+mod output;
+mod report;
+mod run;
+mod sweep;
+mod tune;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use cli::{Cli, Command};
+
+fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Run(args) => run::run(&args),
+        Command::Sweep(args) => sweep::run(&args),
+        Command::Report { folders, json } => report::run(&folders, json),
+        Command::Tune(args) => tune::run(&args),
+        Command::Example { name, json } => example::run(name.as_deref(), json),
+    };
+    match outcome {
+        Ok(ending) => ending.into(),
+        Err(failure) => {
+            output::log(format_args!("error: {failure}"));
+            failure.into()
+        }
+    }
+}

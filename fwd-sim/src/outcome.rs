@@ -1,0 +1,74 @@
+//! How a command ends, and the exit status that says so.
+
+use std::process::ExitCode;
+use std::{fmt, io};
+
+pub(crate) type Outcome = Result<Ending, Failure>;
+
+/// A command that printed its results.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Ending {
+    Complete = 0,
+    FlowsUnfinished = 3,
+    /// As shells report a program that Ctrl-C ended.
+    Interrupted = 130,
+}
+
+impl Ending {
+    /// An interruption outranks unfinished flows.
+    pub(crate) fn unless_unfinished(self, all_finished: bool) -> Ending {
+        match self {
+            Ending::Complete if !all_finished => Ending::FlowsUnfinished,
+            ending => ending,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Failure {
+    BadInput(String),
+    Other(String),
+}
+
+impl From<Ending> for ExitCode {
+    fn from(ending: Ending) -> ExitCode {
+        ExitCode::from(ending as u8)
+    }
+}
+
+impl From<Failure> for ExitCode {
+    fn from(failure: Failure) -> ExitCode {
+        match failure {
+            Failure::Other(_) => ExitCode::FAILURE,
+            Failure::BadInput(_) => ExitCode::from(2),
+        }
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Failure::BadInput(cause) | Failure::Other(cause)) = self;
+        f.write_str(cause)
+    }
+}
+
+impl From<glbd_scenario::Error> for Failure {
+    fn from(error: glbd_scenario::Error) -> Failure {
+        Failure::BadInput(error.to_string())
+    }
+}
+
+impl From<glbd_engine::Error> for Failure {
+    fn from(error: glbd_engine::Error) -> Failure {
+        match error.is_bad_input() {
+            true => Failure::BadInput(error.to_string()),
+            false => Failure::Other(error.to_string()),
+        }
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Failure {
+        Failure::Other(error.to_string())
+    }
+}

@@ -1,0 +1,72 @@
+//! Standard output for results, and standard error for all else. Neither panics when it is closed.
+
+use std::fmt::Display;
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+
+use glbd_report::Folder;
+use serde::Serialize;
+
+use crate::outcome::Failure;
+
+pub(crate) fn print(text: &str) -> Result<(), Failure> {
+    write(|out| out.write_all(text.as_bytes()))
+}
+
+pub(crate) fn print_json(value: &impl Serialize) -> Result<(), Failure> {
+    write(|out| {
+        serde_json::to_writer_pretty(&mut *out, value)?;
+        writeln!(out)
+    })
+}
+
+pub(crate) fn show<T: Serialize>(
+    json: bool,
+    results: &T,
+    as_text: impl FnOnce(&T) -> String,
+) -> Result<(), Failure> {
+    if json {
+        print_json(results)
+    } else {
+        print(&as_text(results))
+    }
+}
+
+/// Makes the folder for `--out`, unless it has the file `foreign`, which marks other work.
+pub(crate) fn claim(path: &Path, foreign: &str) -> Result<Folder, Failure> {
+    if path.join(foreign).exists() {
+        let cause = format!(
+            "{} holds another command's results ({foreign}); name another folder",
+            path.display()
+        );
+        return Err(Failure::BadInput(cause));
+    }
+    Ok(Folder::create(path)?)
+}
+
+/// Says where the page is, or why the folder is not whole.
+pub(crate) fn announce(folder: &Folder, written: io::Result<()>) -> Result<(), Failure> {
+    written?;
+    log(format_args!(
+        "wrote {}",
+        folder.path().join(Folder::PAGE).display()
+    ));
+    Ok(())
+}
+
+fn write(fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Failure> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    let written = fill(&mut out).and_then(|()| out.flush());
+    written.map_err(|error| Failure::Other(format!("cannot write to standard output: {error}")))
+}
+
+pub(crate) fn log(line: impl Display) {
+    // There is nowhere left to say that this failed.
+    let _ = writeln!(io::stderr(), "{line}");
+}
+
+pub(crate) fn warn(warnings: impl IntoIterator<Item = impl Display>) {
+    for warning in warnings {
+        log(format_args!("warning: {warning}"));
+    }
+}

@@ -1,0 +1,66 @@
+//! `fwd-sim run`.
+
+use glbd_scenario::Results;
+
+use crate::cli::RunArgs;
+use crate::executor::{self, Executor, Finished};
+use crate::outcome::{Ending, Outcome};
+use crate::{output, sweep};
+
+pub(crate) fn run(args: &RunArgs) -> Outcome {
+    let scenario = args.simulate.load()?;
+    let folder = args
+        .out
+        .as_deref()
+        .map(|path| output::claim(path, sweep::Manifest::FILE))
+        .transpose()?;
+    let schemes = args.compare.schemes();
+    let plan: Vec<_> = executor::plan(0, &schemes, scenario.seed, args.compare.seeds).collect();
+    let scenario_of = |_| Ok(scenario.clone());
+    let executor = Executor::new(args.simulate.threads, &scenario_of);
+    let (mut runs, mut written) = (Vec::new(), Ok(()));
+    let ending = executor.execute(
+        &plan,
+        |Finished {
+             index,
+             mut run,
+             yardstick,
+         }| {
+            if let Some(folder) = folder
+                .as_ref()
+                .filter(|_| !run.timings.is_empty() && written.is_ok())
+            {
+                let name = format!("flows/{}-{}.fct", run.lb, run.seed);
+                written = folder.write(&name, |out| {
+                    yardstick.write_fct(&scenario, &run, args.fct, out)
+                });
+            }
+            run.timings = Vec::new();
+            runs.push((index, run));
+            Ok(())
+        },
+    )?;
+    if ending == Ending::Interrupted {
+        output::log(format_args!(
+            "interrupted after {} of {} runs",
+            runs.len(),
+            plan.len()
+        ));
+    }
+    if runs.is_empty() {
+        return Ok(ending);
+    }
+
+    runs.sort_by_key(|(index, _)| (index % schemes.len(), *index));
+    let results = Results::from_assessed(&scenario, runs.into_iter().map(|(_, run)| run).collect());
+    // A full disk must not cost the results on the screen, nor a closed pipe those on the disk.
+    let written = folder
+        .iter()
+        .try_for_each(|folder| folder.write_all(&scenario, &results))
+        .and(written);
+    output::show(args.simulate.json, &results, glbd_report::table)?;
+    if let Some(folder) = &folder {
+        output::announce(folder, written)?;
+    }
+    Ok(ending.unless_unfinished(results.finished()))
+}

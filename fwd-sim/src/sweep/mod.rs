@@ -1,0 +1,151 @@
+//! `fwd-sim sweep`.
+
+mod grid;
+mod slurm;
+mod store;
+
+use std::collections::BTreeSet;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use glbd_report::Folder;
+use glbd_scenario::{Results, Sweep};
+
+pub(crate) use grid::{Axis, Shard};
+pub(crate) use store::Manifest;
+
+use crate::cli::SweepArgs;
+use crate::executor::{Executor, Planned};
+use crate::outcome::{Ending, Failure, Outcome};
+use crate::output;
+use store::{MOST_RUNS, Point};
+
+/// The most missing runs that a message lists. The results list them all.
+const MOST_NAMED: usize = 20;
+
+pub(crate) fn run(args: &SweepArgs) -> Outcome {
+    let manifest = survey(args)?;
+    let folder = output::claim(&args.out, "links.csv")?;
+    folder.write_json(Manifest::FILE, &manifest)?;
+    if let Some(shards) = args.slurm {
+        return slurm::write(args, &folder, shards.get());
+    }
+
+    let is_ours = |index| {
+        args.shard
+            .is_none_or(|shard| Shard::of_run(index, shard.count) == shard)
+    };
+    let ours = manifest
+        .plan()
+        .enumerate()
+        .filter(|&(index, _)| is_ours(index))
+        .map(|(_, planned)| planned);
+    let (done, plan): (Vec<Planned>, Vec<Planned>) =
+        ours.partition(|&planned| manifest.recall(folder.path(), planned).is_some());
+    if !done.is_empty() {
+        output::log(format_args!(
+            "resuming: {} of {} runs are already done",
+            done.len(),
+            done.len() + plan.len()
+        ));
+    }
+    let scenario_of = |point: usize| {
+        args.simulate.load_with(&grid::assignments(
+            &manifest.keys,
+            &manifest.points[point].values,
+        ))
+    };
+    let executor = Executor::new(args.simulate.threads, &scenario_of);
+    let ending = executor.execute(&plan, |finished| {
+        Ok(manifest.keep(&folder, plan[finished.index], finished.run)?)
+    })?;
+    if ending == Ending::Interrupted {
+        output::log("interrupted: the same command will go on from here");
+    }
+
+    let (sweep, _) = manifest.merge(std::slice::from_ref(&args.out));
+    match args.shard {
+        None => publish(&sweep, &folder, args.simulate.json)?,
+        Some(_) if args.simulate.json => output::print_json(&sweep)?,
+        Some(shard) => output::log(format_args!(
+            "shard {shard} has ended; `fwd-sim report` merges the shards"
+        )),
+    }
+    Ok(ending.unless_unfinished(sweep.finished()))
+}
+
+/// Reads every point, so that a wrong value is found before any run starts.
+fn survey(args: &SweepArgs) -> Result<Manifest, Failure> {
+    let mut manifest = Manifest {
+        format: Results::FORMAT,
+        version: env!("CARGO_PKG_VERSION").to_owned(),
+        scenario: String::new(),
+        keys: args.vary.iter().map(|axis| axis.key.clone()).collect(),
+        schemes: args.compare.schemes(),
+        seeds: args.compare.seeds,
+        shards: args
+            .slurm
+            .or(args.shard.and_then(|shard| NonZeroUsize::new(shard.count))),
+        points: Vec::new(),
+    };
+    let mut warnings = BTreeSet::new();
+    for values in grid::combinations(&args.vary)? {
+        let assignments = grid::assignments(&manifest.keys, &values);
+        let at_point = |failure| {
+            Failure::BadInput(format!("{failure}\nat the point {}", assignments.join(" ")))
+        };
+        let scenario = args.simulate.load_with(&assignments).map_err(at_point)?;
+        manifest.points.push(Point::new(values, &scenario)?);
+        manifest.scenario = scenario.name;
+        warnings.extend(scenario.warnings);
+        check_size(&manifest)?;
+    }
+    output::warn(warnings);
+    Ok(manifest)
+}
+
+fn check_size(manifest: &Manifest) -> Result<(), Failure> {
+    match manifest.run_count() {
+        ..=MOST_RUNS => Ok(()),
+        _ => Err(Failure::BadInput(format!(
+            "a sweep has at most {MOST_RUNS} runs"
+        ))),
+    }
+}
+
+/// `fwd-sim report`, for a sweep whose runs are spread over these folders.
+pub(crate) fn report(manifest: &Manifest, folders: &[PathBuf], json: bool) -> Outcome {
+    check_size(manifest)?;
+    let (sweep, gaps) = manifest.merge(folders);
+    publish(&sweep, &Folder::create(&folders[0])?, json)?;
+    if gaps.is_empty() {
+        return Ok(Ending::Complete.unless_unfinished(sweep.finished()));
+    }
+    let mut message = format!(
+        "{} of {} runs are missing",
+        gaps.len(),
+        manifest.run_count()
+    );
+    if let Some(count) = manifest.shards {
+        let shards: BTreeSet<Shard> = gaps
+            .iter()
+            .map(|&index| Shard::of_run(index, count.get()))
+            .collect();
+        let names: Vec<String> = shards.iter().map(Shard::to_string).collect();
+        message += &format!(", from shard {}", names.join(", "));
+    }
+    for run in sweep.missing.iter().take(MOST_NAMED) {
+        let point = grid::assignments(&sweep.keys, &run.values).join(" ");
+        message += &format!("\n  {point}: {}, seed {}", run.lb, run.seed);
+    }
+    if gaps.len() > MOST_NAMED {
+        message += &format!("\n  and more, all listed in {}", Folder::RESULTS);
+    }
+    Err(Failure::Other(message))
+}
+
+fn publish(sweep: &Sweep, folder: &Folder, json: bool) -> Result<(), Failure> {
+    let written = folder.write_sweep(sweep);
+    output::show(json, sweep, glbd_report::sweep_table)?;
+    output::announce(folder, written)
+}

@@ -1,0 +1,114 @@
+//! A sweep on disk: its manifest, and one file for each finished run.
+//!
+//! A run's file is named by a fingerprint of all that decides its result. So a sweep can be resumed
+//! or widened, and never takes up the result of a scenario that has since changed.
+
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use glbd_report::Folder;
+use glbd_scenario::{Run, Scenario, Scheme, Sweep};
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::Xxh3;
+
+use crate::executor::{self, Planned};
+
+pub(super) const MOST_RUNS: usize = 1_000_000;
+/// A sweep keeps only this many of each run's links, the busiest.
+const LINKS_KEPT: usize = 8;
+
+/// What a sweep consists of.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Manifest {
+    pub(super) format: u32,
+    pub(super) version: String,
+    pub(super) scenario: String,
+    pub(super) keys: Vec<String>,
+    pub(super) schemes: Vec<Scheme>,
+    pub(super) seeds: u32,
+    pub(super) shards: Option<NonZeroUsize>,
+    pub(super) points: Vec<Point>,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Point {
+    pub(super) values: Vec<String>,
+    first_seed: u64,
+    fingerprint: String,
+}
+
+impl Point {
+    pub(super) fn new(values: Vec<String>, scenario: &Scenario) -> io::Result<Point> {
+        let mut hash = Xxh3::new();
+        hash.update(env!("CARGO_PKG_VERSION").as_bytes());
+        hash.update(scenario.resolved_toml().as_bytes());
+        for path in scenario.files() {
+            hash.update(&fs::read(path)?);
+        }
+        Ok(Point {
+            values,
+            first_seed: scenario.seed,
+            fingerprint: format!("{:016x}", hash.digest()),
+        })
+    }
+}
+
+impl Manifest {
+    pub(crate) const FILE: &str = "sweep.json";
+
+    pub(super) fn run_count(&self) -> usize {
+        self.points
+            .len()
+            .saturating_mul(self.schemes.len())
+            .saturating_mul(self.seeds as usize)
+    }
+
+    pub(super) fn plan(&self) -> impl Iterator<Item = Planned> {
+        let points = self.points.iter().enumerate();
+        points.flat_map(|(index, point)| {
+            executor::plan(index, &self.schemes, point.first_seed, self.seeds)
+        })
+    }
+
+    fn file_of(&self, Planned { point, lb, seed }: Planned) -> String {
+        format!("runs/{}-{lb}-{seed}.json", self.points[point].fingerprint)
+    }
+
+    pub(super) fn keep(&self, folder: &Folder, planned: Planned, mut run: Run) -> io::Result<()> {
+        run.links
+            .sort_by(|a, b| b.fabric.cmp(&a.fabric).then(b.load.total_cmp(&a.load)));
+        run.links.truncate(LINKS_KEPT);
+        folder.write_json(&self.file_of(planned), &run)
+    }
+
+    /// A damaged file counts as a run that is still to be made.
+    pub(super) fn recall(&self, folder: &Path, planned: Planned) -> Option<Run> {
+        serde_json::from_slice(&fs::read(folder.join(self.file_of(planned))).ok()?).ok()
+    }
+
+    /// Gathers the runs from any of the folders. Also gives the places in the plan of those missing.
+    pub(super) fn merge(&self, folders: &[PathBuf]) -> (Sweep, Vec<usize>) {
+        let mut sweep = Sweep::new(&self.scenario, &self.version, &self.keys, self.seeds);
+        let mut gaps = Vec::new();
+        let plan: Vec<_> = self.plan().enumerate().collect();
+        for at_point in plan.chunk_by(|a, b| a.1.point == b.1.point) {
+            let (mut runs, mut missing) = (Vec::new(), Vec::new());
+            for &(index, planned) in at_point {
+                match folders
+                    .iter()
+                    .find_map(|folder| self.recall(folder, planned))
+                {
+                    Some(run) => runs.push(run),
+                    None => {
+                        missing.push((planned.lb, planned.seed));
+                        gaps.push(index);
+                    }
+                }
+            }
+            runs.sort_by_key(|run| self.schemes.iter().position(|&lb| lb == run.lb));
+            sweep.add(&self.points[at_point[0].1.point].values, runs, &missing);
+        }
+        (sweep, gaps)
+    }
+}

@@ -1,0 +1,251 @@
+//! `fwd-sim tune`: a wide search, a close one around its best, and a check on fresh seeds.
+
+mod candidate;
+mod score;
+mod text;
+
+use std::collections::BTreeMap;
+
+use glbd_scenario::{Results, Scenario, Scheme};
+use serde::Serialize;
+
+use crate::cli::TuneArgs;
+use crate::executor::{self, Executor};
+use crate::outcome::{Ending, Failure, Outcome};
+use crate::output;
+use candidate::{Place, Space};
+use score::{Objective, Sample, Score};
+
+/// Keys and values, as `--set` takes them. With none, the scenario is as written.
+type Settings = BTreeMap<&'static str, String>;
+
+#[derive(Serialize)]
+struct Tuning {
+    format: u32,
+    scenario: String,
+    lb: Scheme,
+    objective: Objective,
+    /// The first is the scenario as written.
+    trials: Vec<Trial>,
+    /// An index of `trials`.
+    choice: Option<usize>,
+    check: Option<Check>,
+    /// The choice, if it held up in the check.
+    recommended: Settings,
+}
+
+#[derive(Serialize)]
+struct Trial {
+    settings: Settings,
+    #[serde(flatten)]
+    score: Score,
+    /// Whether no other trial is as good in every way.
+    on_front: bool,
+    #[serde(skip)]
+    place: Option<Place>,
+}
+
+#[derive(Serialize)]
+struct Check {
+    first_seed: u64,
+    seeds: u32,
+    as_written: Score,
+    choice: Score,
+    held: bool,
+}
+
+struct Search<'a> {
+    args: &'a TuneArgs,
+    scenario: Scenario,
+    space: Space,
+    objective: Objective,
+    trials: Vec<Trial>,
+    ending: Ending,
+}
+
+pub(crate) fn run(args: &TuneArgs) -> Outcome {
+    let mut search = Search::new(args)?;
+    let close = args.trials as usize / 3;
+    search.try_places(
+        [None].into_iter().chain(candidate::spread().map(Some)),
+        1 + args.trials as usize - close,
+    )?;
+    let centre = search.choose(1).and_then(|best| search.trials[best].place);
+    search.try_places(
+        centre.into_iter().flat_map(candidate::near).map(Some),
+        close,
+    )?;
+
+    let choice = search.choose(0);
+    let check = match choice {
+        Some(best @ 1..) => search.check(best)?,
+        _ => None,
+    };
+    let Search {
+        scenario,
+        objective,
+        mut trials,
+        ending,
+        ..
+    } = search;
+    let scores: Vec<Score> = trials.iter().map(|trial| trial.score).collect();
+    for trial in &mut trials {
+        trial.on_front =
+            trial.score.time.is_some() && !scores.iter().any(|other| other.dominates(&trial.score));
+    }
+    let held = choice.filter(|_| check.as_ref().is_some_and(|check| check.held));
+    let recommended = held
+        .map(|best| trials[best].settings.clone())
+        .unwrap_or_default();
+    let tuning = Tuning {
+        format: Results::FORMAT,
+        scenario: scenario.name,
+        lb: args.lb,
+        objective,
+        trials,
+        choice,
+        check,
+        recommended,
+    };
+    output::show(args.simulate.json, &tuning, |tuning| {
+        text::describe(tuning, args, ending)
+    })?;
+    Ok(ending.unless_unfinished(choice.is_some()))
+}
+
+impl Search<'_> {
+    fn new(args: &TuneArgs) -> Result<Search<'_>, Failure> {
+        let scenario = args.simulate.load()?;
+        let refuse = |cause: &str| {
+            Failure::BadInput(format!("{} has nothing to tune: {cause}", scenario.name))
+        };
+        let objective = Objective::of(&scenario).ok_or_else(|| {
+            refuse("its traffic is constant, and thresholds are judged by flows with sizes")
+        })?;
+        let space = Space::of(&scenario);
+        match (space.ecn, space.pfc) {
+            (false, false) => return Err(refuse("it neither pauses nor reacts to ECN marks")),
+            (false, true) => {
+                output::log("note: no sender reacts to ECN marks, so only xOFF is searched")
+            }
+            (true, false) => {
+                output::log("note: this fabric sends no pauses, so only ECN is searched")
+            }
+            (true, true) => {}
+        }
+        Ok(Search {
+            args,
+            scenario,
+            space,
+            objective,
+            trials: Vec::new(),
+            ending: Ending::Complete,
+        })
+    }
+
+    fn load(&self, settings: &Settings) -> Result<Scenario, Failure> {
+        let assignments: Vec<String> = settings
+            .iter()
+            .map(|(key, value)| format!("{key}={value}"))
+            .collect();
+        self.args.simulate.load_with(&assignments)
+    }
+
+    /// Tries the first `count` that are new, and that bring neither an error nor a warning.
+    fn try_places(
+        &mut self,
+        places: impl Iterator<Item = Option<Place>>,
+        count: usize,
+    ) -> Result<(), Failure> {
+        let (mut chosen, mut batch) = (Vec::new(), Vec::new());
+        for place in places.take(count * 20) {
+            let settings: Settings = place
+                .into_iter()
+                .flat_map(|place| self.space.keys(place))
+                .collect();
+            let is_new = !batch.contains(&settings)
+                && self.trials.iter().all(|trial| trial.settings != settings);
+            let is_sound = || {
+                self.load(&settings)
+                    .is_ok_and(|tried| tried.warnings.len() <= self.scenario.warnings.len())
+            };
+            if batch.len() < count && is_new && is_sound() {
+                chosen.push(place);
+                batch.push(settings);
+            }
+        }
+        let scores = self.measure(&batch, self.scenario.seed, self.args.seeds)?;
+        let trials = batch.into_iter().zip(chosen).zip(scores);
+        self.trials
+            .extend(trials.map(|((settings, place), score)| Trial {
+                settings,
+                score,
+                on_front: false,
+                place,
+            }));
+        Ok(())
+    }
+
+    /// After Ctrl-C, gives the scores of those at the start whose seeds are all done.
+    fn measure(
+        &mut self,
+        batch: &[Settings],
+        first_seed: u64,
+        seeds: u32,
+    ) -> Result<Vec<Score>, Failure> {
+        let schemes = [self.args.lb];
+        let plan: Vec<_> = (0..batch.len())
+            .flat_map(|point| executor::plan(point, &schemes, first_seed, seeds))
+            .collect();
+        let mut samples = vec![None; plan.len()];
+        let scenario_of = |point: usize| self.load(&batch[point]);
+        let ending =
+            Executor::new(self.args.simulate.threads, &scenario_of).execute(&plan, |finished| {
+                samples[finished.index] =
+                    Some(Sample::of(&finished.run, self.objective, &self.scenario));
+                Ok(())
+            })?;
+        if ending == Ending::Interrupted {
+            self.ending = ending;
+        }
+        let whole = samples
+            .chunks(seeds as usize)
+            .map_while(|seeds| seeds.iter().copied().collect::<Option<Vec<_>>>());
+        Ok(whole.map(|samples| Score::of(&samples)).collect())
+    }
+
+    /// The best of the trials from number `first` on.
+    fn choose(&self, first: usize) -> Option<usize> {
+        let scores: Vec<Score> = self
+            .trials
+            .iter()
+            .skip(first)
+            .map(|trial| trial.score)
+            .collect();
+        score::choose(&scores, self.args.tolerance / 100.0).map(|index| first + index)
+    }
+
+    /// The search picked the luckiest as well as the best, so it is judged again on other seeds.
+    fn check(&mut self, best: usize) -> Result<Option<Check>, Failure> {
+        let (first_seed, seeds) = (
+            self.scenario.seed.wrapping_add(self.args.seeds.into()),
+            self.args.check_seeds,
+        );
+        let scores = self.measure(
+            &[Settings::new(), self.trials[best].settings.clone()],
+            first_seed,
+            seeds,
+        )?;
+        let [as_written, choice] = scores[..] else {
+            return Ok(None);
+        };
+        let held = score::choose(&scores, self.args.tolerance / 100.0) == Some(1);
+        Ok(Some(Check {
+            first_seed,
+            seeds,
+            as_written,
+            choice,
+            held,
+        }))
+    }
+}

@@ -1,0 +1,37 @@
+//! Tests of the built `fwd-sim`.
+
+mod run;
+
+use std::process::{Command, Output};
+
+use serde_json::Value;
+
+fn command(args: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_fwd-sim"));
+    command.args(args);
+    command
+}
+
+/// Standard output and standard error of a command that must end with `status`.
+#[track_caller]
+fn ends_with(status: i32, args: &[&str]) -> (String, String) {
+    let Output {
+        status: found,
+        stdout,
+        stderr,
+    } = command(args).output().unwrap();
+    let [stdout, stderr] = [stdout, stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    assert_eq!(found.code(), Some(status), "{args:?}\n{stderr}");
+    (stdout, stderr)
+}
+
+#[track_caller]
+fn json(args: &[&str]) -> Value {
+    serde_json::from_str(&ends_with(0, &[args, &["--json"]].concat()).0).unwrap()
+}
+
+fn number(value: &Value) -> f64 {
+    value
+        .as_f64()
+        .unwrap_or_else(|| panic!("{value} is not a number"))
+}
