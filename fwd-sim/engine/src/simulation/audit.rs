@@ -13,6 +13,7 @@ impl Simulation<'_> {
         };
         let mut in_flight: u64 = net.calendar.pending().map(on_wire).sum();
         let mut buffered = 0;
+        let mut by_switch = vec![0; self.wiring.switches as usize];
         for port in self.wiring.ports() {
             let queued =
                 classes_in(net.port(port).waiting).flat_map(|class| net.queues.iter(port, class));
@@ -20,6 +21,10 @@ impl Simulation<'_> {
                 in_flight += queued.packet.bytes();
                 if self.plane.holds_buffer(port, queued) {
                     buffered += queued.packet.bytes();
+                    // A test port's headroom is outside the buffer.
+                    if self.wiring.channel(queued.ingress).is_some() {
+                        by_switch[self.wiring.node(port).index()] += queued.packet.bytes();
+                    }
                 }
             }
         }
@@ -29,6 +34,12 @@ impl Simulation<'_> {
                 "{} bytes were sent, but {} were delivered, {} dropped and {in_flight} are in flight",
                 ledger.injected_bytes, ledger.delivered_bytes, ledger.dropped.bytes
             ));
+        }
+        if let Some(held) = by_switch
+            .iter()
+            .find(|&&held| held > self.scenario.switch.buffer.bytes())
+        {
+            return Err(format!("a switch holds {held} bytes, more than its buffer"));
         }
         let charged = net.buffers.charged_bytes(net.classes);
         if buffered != charged {

@@ -41,7 +41,7 @@ impl Srnic {
     }
 
     fn patience(&self) -> Picos {
-        self.least_patience.max(2 * self.longest_round_trip)
+        self.least_patience.max(4 * self.longest_round_trip)
     }
 
     fn probe_time(&self) -> Picos {

@@ -1,6 +1,11 @@
 //! Whole runs, from a scenario's text to its result.
 
 mod balancing;
+mod built_in;
 mod known_answers;
+mod properties;
 mod routing;
+mod settings;
 mod support;
+mod switch;
+mod transports;

@@ -1,5 +1,5 @@
 use glbd_engine::{Fabric, Options};
-use glbd_scenario::{LinkResult, Run, Scenario, Scheme};
+use glbd_scenario::{LinkResult, QueueResult, Run, Scenario, Scheme};
 
 /// `source` is a built-in scenario's name, or a scenario's text.
 pub(crate) fn scenario(source: &str, overrides: &[&str]) -> Scenario {
@@ -44,4 +44,26 @@ pub(crate) fn completion(run: &Run) -> f64 {
 pub(crate) fn assert_near(seen: f64, expected: f64, tolerance: f64) {
     let is_near = (seen - expected).abs() <= tolerance * expected;
     assert!(is_near, "{seen} is not within {tolerance} of {expected}");
+}
+
+pub(crate) fn queue<'a>(run: &'a Run, from: &str, to: &str, queue: u8) -> &'a QueueResult {
+    link(run, from, to)
+        .queues
+        .iter()
+        .find(|counters| counters.queue == queue)
+        .unwrap()
+}
+
+/// One leaf with this many hosts at 100G, and then `rest`.
+pub(crate) fn one_leaf(hosts: u32, rest: &str) -> String {
+    format!("topology = {{ kind = 'clos', leaves = 1, spines = 0, hosts = {hosts} }}\n{rest}\n")
+}
+
+/// How long the first message of a `[[traffic]]` entry took, in microseconds.
+pub(crate) fn job_time(source: &str, run: &Run, job: usize) -> f64 {
+    let workload = scenario(source, &[]).workload(run.seed);
+    let mut tasks = workload.jobs[job].iterations[0].clone();
+    let task = tasks.find(|&task| workload.tasks[task as usize].message.is_some());
+    let timing = run.timings[task.unwrap() as usize];
+    (timing.end_ps.unwrap() - timing.start_ps.unwrap()) as f64 / 1e6
 }

@@ -26,6 +26,17 @@ pub fn examples() -> &'static [Example] {
         "all-to-all",
         "lone-flow",
         "incast",
+        "rail-microburst",
+        "spine-polarization",
+        "stripe-incast",
+        "super-polarization",
+        "victim-pfc",
+        "victim-pause",
+        "pause-storm",
+        "pause-storm-watchdog",
+        "pfc-deadlock",
+        "short-headroom",
+        "credits-or-pfc",
         "permutation-1024",
     ]
 }
