@@ -16,6 +16,8 @@ pub enum Error {
     ForeignWorkload,
     #[error("BGP did not converge on this topology")]
     NoConvergence,
+    #[error("cannot write the capture: {0}")]
+    Capture(String),
     #[error("the run was cancelled")]
     Cancelled,
     #[error("the run failed its own audit, which is a bug in the simulator: {0}")]

@@ -29,6 +29,7 @@ pub(crate) enum Event {
     LinkChange(u32),
     /// BGP at this port learns of a change to its link: the scenario's event of this number.
     LinkNoticed(PortId, u32),
+    SampleSeries,
     WarmupOver,
     CheckProgress,
     End,

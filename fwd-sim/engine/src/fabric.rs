@@ -1,12 +1,13 @@
 //! A scenario's fabric with BGP converged, from which any number of runs start.
 
+use std::io::Write;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use glbd_scenario::{NodeIndex, Run, Scenario, Scheme, Workload};
 
 use crate::Error;
 use crate::packet::peer;
-use crate::routing::Converged;
+use crate::routing::{Capture, Converged};
 use crate::simulation::Simulation;
 use crate::wiring::Wiring;
 
@@ -25,6 +26,8 @@ pub struct Options<'a> {
     pub cancel: Option<&'a AtomicBool>,
     /// The run keeps this at the thousandths of its work that are done.
     pub progress: Option<&'a AtomicU32>,
+    /// Fills in the run's `series`, which takes as long again as the run.
+    pub series: bool,
 }
 
 /// One of the paths that BGP gave a switch.
@@ -39,7 +42,7 @@ impl Fabric {
     /// Runs BGP between the switches until it is quiet.
     pub fn converge(scenario: &Scenario) -> Result<Fabric, Error> {
         let wiring = Wiring::new(scenario)?;
-        let converged = Converged::new(scenario, &wiring)?;
+        let converged = Converged::new(scenario, &wiring, None)?;
         Ok(Fabric {
             scenario: scenario.clone(),
             wiring,
@@ -55,7 +58,39 @@ impl Fabric {
         workload: &Workload,
         options: &Options,
     ) -> Result<Run, Error> {
-        Simulation::new(self, scheme, seed, workload)?.run(options)
+        let halfway = if options.series { 500 } else { 1_000 };
+        let mut simulation = Simulation::new(self, scheme, seed, workload, None)?;
+        simulation.play(options, 0..halfway)?;
+        let recorder = options.series.then(|| simulation.plan_series());
+        let mut run = simulation.into_result();
+        if let Some(recorder) = recorder {
+            let mut replay = Simulation::new(self, scheme, seed, workload, None)?;
+            replay.record(recorder);
+            replay.play(options, halfway..1_000)?;
+            run.series = replay.take_series();
+        }
+        Ok(run)
+    }
+
+    /// Plays a run, and writes every BGP and Router-Info packet that the switches send as a pcap
+    /// file. Time 0 is at one second, and BGP's convergence comes before it.
+    pub fn capture(
+        &self,
+        scheme: Scheme,
+        seed: u64,
+        workload: &Workload,
+        options: &Options,
+        file: &mut dyn Write,
+    ) -> Result<(), Error> {
+        let mut capture = Capture::new(&self.scenario, file);
+        Converged::new(&self.scenario, &self.wiring, Some(&mut capture))?;
+        let mut simulation = Simulation::new(self, scheme, seed, workload, Some(capture))?;
+        simulation.play(options, 0..1_000)?;
+        let written = simulation
+            .routers
+            .take_capture()
+            .map_or(Ok(()), Capture::finish);
+        written.map_err(|error| Error::Capture(error.to_string()))
     }
 
     /// A switch's paths at time 0 to a host, or to a switch that traffic names as an end point.

@@ -19,6 +19,8 @@ pub(crate) struct Group {
     /// Where data, and where small packets, are in the sequence. Sharing one would thin it out
     /// at random.
     phases: [u32; 2],
+    /// How many have had a choice of its members.
+    pub(super) packets: u64,
 }
 
 impl Group {
@@ -31,6 +33,7 @@ impl Group {
         let mut group = Group {
             members,
             phases: [phase; 2],
+            packets: 0,
         };
         group.set_weights(ports.iter().map(|_| 1.0));
         group

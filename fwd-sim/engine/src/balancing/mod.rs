@@ -103,6 +103,7 @@ impl Balancer {
         if group.len() == 1 {
             return Some(group.port(0));
         }
+        group.packets += 1;
         let hash = mix(packet.tuple() ^ mix(self.salt ^ u64::from(switch)));
         let mut at = Junction {
             net,

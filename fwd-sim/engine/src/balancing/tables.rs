@@ -79,6 +79,34 @@ impl Tables {
         self.routes[switch as usize * self.destinations + usize::from(destination)]
     }
 
+    pub(crate) fn group(&self, switch: u32, destination: u16) -> Option<&Group> {
+        self.groups.get(self.entry(switch, destination) as usize)
+    }
+
+    /// The switch and destination whose weights have moved the most traffic, if there are weights.
+    pub(crate) fn notable_route(&self) -> Option<(u32, u16)> {
+        let interest = |group: &Group| {
+            let even = 1.0 / group.len() as f64;
+            let unevenness: f64 = (0..group.len())
+                .map(|member| (group.weight(member) - even).abs())
+                .sum();
+            group.packets as f64 * (0.01 + unevenness)
+        };
+        let used = self
+            .groups
+            .iter()
+            .zip(0..)
+            .filter(|(group, index)| group.packets > 0 && !self.unused.contains(index));
+        let (_, index) = used
+            .max_by(|a, b| interest(a.0).total_cmp(&interest(b.0)))
+            .filter(|_| self.alike.is_none())?;
+        let place = self.routes.iter().position(|&entry| entry == index)?;
+        Some((
+            (place / self.destinations) as u32,
+            (place % self.destinations) as u16,
+        ))
+    }
+
     fn store(&mut self, ports: &[PortId]) -> u32 {
         let group = Group::new(ports, self.phases.bits() as u32);
         if let Some(index) = self.unused.pop() {

@@ -10,6 +10,7 @@ use glbd_scenario::Scenario;
 use glbd_speaker::Forwarding;
 use glbd_types::{GroupId, Handover, Neighbor, NeighborId, PathGroup, Time};
 
+use super::Capture;
 use super::bgp_node::{BgpNode, Segment};
 use crate::Error;
 use crate::packet::{PortId, peer};
@@ -55,7 +56,11 @@ pub(crate) struct Converged {
 }
 
 impl Converged {
-    pub(crate) fn new(scenario: &Scenario, wiring: &Wiring) -> Result<Converged, Error> {
+    pub(crate) fn new(
+        scenario: &Scenario,
+        wiring: &Wiring,
+        mut capture: Option<&mut Capture>,
+    ) -> Result<Converged, Error> {
         let mut networks = vec![Vec::new(); wiring.switches as usize];
         for (&prefix, destinations) in &wiring.prefixes {
             networks[wiring.destinations[usize::from(destinations[0])]
@@ -84,7 +89,7 @@ impl Converged {
                     rib.apply(wiring, change);
                 }
             }
-            if !exchange(&mut nodes, wiring) {
+            if !exchange(&mut nodes, wiring, &mut capture) {
                 let kept = if scenario.events.is_empty() {
                     0
                 } else {
@@ -99,7 +104,7 @@ impl Converged {
 }
 
 /// Delivers what each router has to send. False if none had anything.
-fn exchange(nodes: &mut [BgpNode], wiring: &Wiring) -> bool {
+fn exchange(nodes: &mut [BgpNode], wiring: &Wiring, capture: &mut Option<&mut Capture>) -> bool {
     let mut outbox: Vec<(PortId, Segment)> = Vec::new();
     let mut any_sent = false;
     for sender in 0..nodes.len() {
@@ -108,6 +113,9 @@ fn exchange(nodes: &mut [BgpNode], wiring: &Wiring) -> bool {
         for first in outbox.drain(..) {
             let mut next = Some(first);
             while let Some((port, segment)) = next {
+                if let Some(capture) = capture {
+                    capture.segment(port, &segment);
+                }
                 let receiver = &mut nodes[wiring.node(peer(port)).index()];
                 let answer = receiver.receive(Time::ZERO, peer(port), &segment);
                 next = answer.map(|answer| (peer(port), answer));

@@ -1,6 +1,7 @@
 //! The real router in every switch: BGP's speaker and the GLB half, joined to simulated links.
 
 mod bgp_node;
+mod capture;
 mod converge;
 mod glb_node;
 mod parcels;
@@ -12,6 +13,7 @@ use glbd_scenario::{self as scenario, Scenario};
 use glbd_speaker::Forwarding;
 use glbd_types::{Handover, LinkId, Time};
 
+pub(crate) use capture::Capture;
 pub(crate) use converge::Converged;
 
 use crate::balancing::{Tables, Weights};
@@ -42,19 +44,24 @@ pub(crate) struct Routers<'a> {
     bgp_alarms: Vec<Alarm>,
     /// Empty if the scheme uses no weights.
     glb: Vec<GlbNode>,
-    parcels: Parcels,
+    parcels: Parcels<'a>,
     random: Random,
 }
 
 impl<'a> Routers<'a> {
-    pub(crate) fn new(scenario: &'a Scenario, wiring: &'a Wiring, seed: u64) -> Routers<'a> {
+    pub(crate) fn new(
+        scenario: &'a Scenario,
+        wiring: &'a Wiring,
+        seed: u64,
+        capture: Option<Capture<'a>>,
+    ) -> Routers<'a> {
         Routers {
             scenario,
             wiring,
             bgp: Vec::new(),
             bgp_alarms: vec![Alarm::default(); wiring.switches as usize],
             glb: Vec::new(),
-            parcels: Parcels::default(),
+            parcels: Parcels::new(capture),
             random: Random::new(seed, stream::REPORTS),
         }
     }
@@ -94,6 +101,10 @@ impl<'a> Routers<'a> {
             }
             self.settle_glb(switch, at);
         }
+    }
+
+    pub(crate) fn take_capture(&mut self) -> Option<Capture<'a>> {
+        self.parcels.capture.take()
     }
 
     fn hand_over(&mut self, switch: u32, handover: Handover, at: &mut Switches) {

@@ -2,6 +2,7 @@
 
 use glbd_router::Datagram;
 
+use super::Capture;
 use super::bgp_node::Segment;
 use crate::network::DataPlane;
 use crate::packet::{Address, Kind, Packet, PortId, ROUTING_CLASS, peer};
@@ -11,7 +12,7 @@ const FRAME_OVERHEAD: usize = 38 + 20;
 const TCP_HEADER: usize = 20;
 const UDP_HEADER: usize = 8;
 const SMALLEST_FRAME: usize = 84;
-const MAX_SEGMENT: usize = 1460;
+pub(super) const MAX_SEGMENT: usize = 1460;
 
 pub(crate) enum Contents {
     Bgp(Segment),
@@ -24,13 +25,21 @@ pub(super) struct Parcel {
     pub(super) contents: Contents,
 }
 
-#[derive(Default)]
-pub(super) struct Parcels {
+pub(super) struct Parcels<'a> {
+    pub(super) capture: Option<Capture<'a>>,
     in_transit: Vec<Option<Parcel>>,
     vacant: Vec<u32>,
 }
 
-impl Parcels {
+impl<'a> Parcels<'a> {
+    pub(super) fn new(capture: Option<Capture<'a>>) -> Parcels<'a> {
+        Parcels {
+            capture,
+            in_transit: Vec::new(),
+            vacant: Vec::new(),
+        }
+    }
+
     pub(super) fn send_segment(&mut self, plane: &mut DataPlane, port: PortId, segment: Segment) {
         let Segment::Bytes(bytes) = segment else {
             return self.send(plane, port, Kind::Bgp, TCP_HEADER, Contents::Bgp(segment));
@@ -62,6 +71,13 @@ impl Parcels {
     ) {
         if !plane.net.port(port).up {
             return;
+        }
+        if let Some(capture) = &mut self.capture {
+            capture.set_time(plane.net.now());
+            match &contents {
+                Contents::Bgp(segment) => capture.segment(port, segment),
+                Contents::RouterInfo(datagram) => capture.datagram(datagram),
+            }
         }
         let number = self.vacant.pop().unwrap_or_else(|| {
             self.in_transit.push(None);

@@ -4,10 +4,12 @@ mod audit;
 mod diagnosis;
 mod ending;
 mod outcome;
+mod series;
 
+use std::ops::Range;
 use std::sync::atomic::Ordering;
 
-use glbd_scenario::{CongestionControl, DropCause, Run, Scenario, Scheme, Workload};
+use glbd_scenario::{CongestionControl, DropCause, Scenario, Scheme, Workload};
 
 use crate::balancing::{Balancer, weights_of};
 use crate::calendar::{NEVER, picos};
@@ -15,11 +17,12 @@ use crate::event::Event;
 use crate::host::Hosts;
 use crate::network::{DataPlane, Network};
 use crate::packet::{Class, Packet, PortId, ROUTING_CLASS, peer};
-use crate::routing::{Routers, Switches};
+use crate::routing::{Capture, Routers, Switches};
 use crate::wiring::Wiring;
 use crate::{Error, Fabric, Options};
 use ending::Watch;
 use outcome::Baseline;
+use series::Recorder;
 
 /// How many events pass between looks at the caller's [`Options`].
 const EVENTS_PER_STRETCH: u32 = 1 << 16;
@@ -31,11 +34,12 @@ pub(crate) struct Simulation<'a> {
     seed: u64,
     plane: DataPlane,
     balancer: Balancer,
-    routers: Routers<'a>,
+    pub(crate) routers: Routers<'a>,
     hosts: Hosts<'a>,
     /// Taken when the warm-up ends.
     baseline: Option<Baseline>,
     watch: Watch,
+    recorder: Option<Recorder>,
     has_ended: bool,
 }
 
@@ -67,6 +71,7 @@ impl<'a> Simulation<'a> {
         scheme: Scheme,
         seed: u64,
         workload: &'a Workload,
+        capture: Option<Capture<'a>>,
     ) -> Result<Simulation<'a>, Error> {
         let Fabric {
             scenario,
@@ -88,7 +93,7 @@ impl<'a> Simulation<'a> {
         let hosts = Hosts::new(scenario, wiring, workload, seed, calendar)?;
         let mut plane = DataPlane::new(scenario, net, seed);
         let mut balancer = Balancer::new(scenario, wiring, scheme, seed);
-        let mut routers = Routers::new(scenario, wiring, seed);
+        let mut routers = Routers::new(scenario, wiring, seed, capture);
         routers.start(
             converged,
             weights_of(scheme),
@@ -108,12 +113,14 @@ impl<'a> Simulation<'a> {
             routers,
             hosts,
             baseline: None,
+            recorder: None,
             watch,
             has_ended: false,
         })
     }
 
-    pub(crate) fn run(mut self, options: &Options) -> Result<Run, Error> {
+    /// Progress goes through `thousandths`.
+    pub(crate) fn play(&mut self, options: &Options, thousandths: Range<u32>) -> Result<(), Error> {
         while !self.has_ended {
             if options
                 .cancel
@@ -122,12 +129,12 @@ impl<'a> Simulation<'a> {
                 return Err(Error::Cancelled);
             }
             if let Some(progress) = options.progress {
-                progress.store((self.part_done() * 1000.0) as u32, Ordering::Relaxed);
+                let done = self.part_done() * thousandths.len() as f64;
+                progress.store(thousandths.start + done as u32, Ordering::Relaxed);
             }
             self.run_stretch();
         }
-        self.audit().map_err(Error::Audit)?;
-        Ok(self.into_result())
+        self.audit().map_err(Error::Audit)
     }
 
     fn run_stretch(&mut self) {
@@ -205,6 +212,7 @@ impl<'a> Simulation<'a> {
             }
             Event::WarmupOver => self.baseline = Some(Baseline::take(&plane.net)),
             Event::CheckProgress => self.check_progress(),
+            Event::SampleSeries => self.sample_series(),
             Event::End => self.has_ended = true,
             _ => self.on_routing_event(event),
         }

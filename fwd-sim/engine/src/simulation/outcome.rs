@@ -93,7 +93,7 @@ impl Simulation<'_> {
         topology.channels().map(measure).collect()
     }
 
-    pub(super) fn into_result(self) -> Run {
+    pub(crate) fn into_result(self) -> Run {
         let mut run = Run::new(self.scheme, self.seed, self.link_results());
         let (net, tasks) = (&self.plane.net, &self.hosts.tasks);
         let total = |counter: fn(&Counters) -> u64| {

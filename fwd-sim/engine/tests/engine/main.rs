@@ -4,6 +4,7 @@ mod balancing;
 mod built_in;
 mod known_answers;
 mod properties;
+mod recording;
 mod routing;
 mod settings;
 mod support;
