@@ -194,10 +194,12 @@ impl Default for Alarm {
 impl Alarm {
     #[inline]
     pub(crate) fn set(&mut self, calendar: &mut Calendar, due: Picos, event: Event) {
-        self.due = due.max(calendar.now());
-        if self.due < self.scheduled {
-            self.scheduled = self.due;
-            calendar.schedule(self.due, event);
+        // A past deadline is kept as it is, since the clock may step back within a nanosecond.
+        self.due = due;
+        let at = due.max(calendar.now());
+        if at < self.scheduled {
+            self.scheduled = at;
+            calendar.schedule(at, event);
         }
     }
 
