@@ -98,6 +98,9 @@ pub(crate) struct RunArgs {
         requires = "out"
     )]
     pub(crate) fct: FctStyle,
+    /// Write each run's BGP and Router-Info packets to DIR/LB-SEED.pcap
+    #[arg(long, value_name = "DIR")]
+    pub(crate) pcap: Option<PathBuf>,
 }
 
 #[derive(Args)]

@@ -1,5 +1,6 @@
 //! Many runs on all cores, with progress and Ctrl-C.
 
+use std::io;
 use std::num::NonZeroUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
@@ -9,6 +10,7 @@ use std::thread;
 use std::time::Duration;
 
 use glbd_engine::{Fabric, Options};
+use glbd_report::Folder;
 use glbd_scenario::{Run, Scenario, Scheme, Yardstick};
 use indicatif::{ProgressBar, ProgressStyle};
 
@@ -56,6 +58,10 @@ type ScenarioOf<'a> = &'a (dyn Fn(usize) -> Result<Scenario, Failure> + Sync);
 pub(crate) struct Executor<'a> {
     threads: Option<NonZeroUsize>,
     scenario_of: ScenarioOf<'a>,
+    /// The runs of this seed record time series.
+    pub(crate) series_seed: Option<u64>,
+    /// Where each run's BGP and Router-Info packets go.
+    pub(crate) captures: Option<Folder>,
 }
 
 /// Neighbours in the plan share what they can, and the last of them frees it.
@@ -72,6 +78,8 @@ impl<'a> Executor<'a> {
         Executor {
             threads,
             scenario_of,
+            series_seed: None,
+            captures: None,
         }
     }
 
@@ -122,10 +130,22 @@ impl<'a> Executor<'a> {
         let mut options = Options::default();
         options.cancel = Some(&STOP);
         options.progress = Some(progress);
+        options.series = self.series_seed == Some(seed);
         let mut run = match fabric.run(lb, seed, yardstick.workload(), &options) {
             Err(glbd_engine::Error::Cancelled) => return Ok(None),
             outcome => outcome?,
         };
+        if let Some(folder) = &self.captures {
+            options.progress = None;
+            let written = folder.write(&format!("{lb}-{seed}.pcap"), |out| {
+                fabric
+                    .capture(lb, seed, yardstick.workload(), &options, out)
+                    .map_err(io::Error::other)
+            });
+            if !STOP.load(Relaxed) {
+                written?;
+            }
+        }
         yardstick.assess(&mut run);
         Ok(Some(Finished {
             index: job.index,

@@ -1,5 +1,6 @@
 //! `fwd-sim run`.
 
+use glbd_report::Folder;
 use glbd_scenario::Results;
 
 use crate::cli::RunArgs;
@@ -17,7 +18,9 @@ pub(crate) fn run(args: &RunArgs) -> Outcome {
     let schemes = args.compare.schemes();
     let plan: Vec<_> = executor::plan(0, &schemes, scenario.seed, args.compare.seeds).collect();
     let scenario_of = |_| Ok(scenario.clone());
-    let executor = Executor::new(args.simulate.threads, &scenario_of);
+    let mut executor = Executor::new(args.simulate.threads, &scenario_of);
+    executor.series_seed = folder.as_ref().map(|_| scenario.seed);
+    executor.captures = args.pcap.as_deref().map(Folder::create).transpose()?;
     let (mut runs, mut written) = (Vec::new(), Ok(()));
     let ending = executor.execute(
         &plan,

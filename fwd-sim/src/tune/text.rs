@@ -123,7 +123,10 @@ fn add_scores(grid: &mut Grid, scores: &[Score], objective: Objective, with_inte
 
 fn as_toml(settings: &Settings) -> String {
     let (mut lines, mut current) = (Vec::new(), "");
-    for (key, value) in settings {
+    for (key, value) in COLUMNS
+        .iter()
+        .filter_map(|&(_, key)| Some((key, settings.get(key)?)))
+    {
         let (table, key) = key.rsplit_once('.').unwrap_or_default();
         if std::mem::replace(&mut current, table) != table {
             lines.push(format!("[{table}]"));

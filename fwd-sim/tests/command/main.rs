@@ -1,6 +1,10 @@
 //! Tests of the built `fwd-sim`.
 
+mod files;
+mod folder;
 mod run;
+mod sweep;
+mod tune;
 
 use std::process::{Command, Output};
 
@@ -34,4 +38,22 @@ fn number(value: &Value) -> f64 {
     value
         .as_f64()
         .unwrap_or_else(|| panic!("{value} is not a number"))
+}
+
+/// A folder that is removed at the end of its test.
+struct Scratch(tempfile::TempDir);
+
+impl Scratch {
+    fn new() -> Scratch {
+        Scratch(tempfile::tempdir().unwrap())
+    }
+
+    fn path(&self, name: &str) -> String {
+        self.0.path().join(name).to_str().unwrap().to_owned()
+    }
+
+    #[track_caller]
+    fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap()
+    }
 }

@@ -78,6 +78,7 @@ fn draw(run: &Run, names: &[&str], places: &Places) -> Plot {
     let top = places.values().map(|place| place.1).fold(1.0, f32::max);
     plot.layout["xaxis"] = json!({"visible": false, "range": [0, 1]});
     plot.layout["yaxis"] = json!({"visible": false, "range": [0.8, top + 0.2]});
+    plot.layout["legend"]["title"] = json!({"text": "load"});
     plot.layout["margin"]["l"] = json!(16);
     plot.layout["margin"]["b"] = json!(16);
 

@@ -28,7 +28,7 @@ impl Plot {
             name: words.join("-").to_lowercase(),
             data: Vec::new(),
             layout: json!({
-                "title": {"text": label(title), "font": {"size": 15}},
+                "title": {"text": label(title), "font": {"size": 15}, "x": 0, "xref": "paper"},
                 "font": {"family": "Helvetica, Arial, sans-serif", "size": 12, "color": "#1c2128"},
                 "margin": {"t": 48, "r": 16, "b": 48, "l": 56},
                 "xaxis": axis(x_title),
@@ -65,7 +65,7 @@ pub(super) fn colour(index: usize) -> &'static str {
 
 /// A scheme has the same colour in every plot of every page.
 pub(super) fn scheme_colour(lb: Scheme) -> &'static str {
-    let usual = ["glb", "ecmp", "wcmp", "dlb", "spray", "glb-best"];
+    let usual = ["glb", "ecmp", "dlb", "wcmp", "spray", "glb-best"];
     let name = lb.to_string();
     colour(
         usual

@@ -1,12 +1,5 @@
 //! The AS numbers and addresses that simulated and live fabrics share.
-//!
-//! | What | Plan | `leaf2` |
-//! |---|---|---|
-//! | Router ID | 10.*tier − 1*.0.0 + its number in the tier | 10.0.0.2 |
-//! | AS | 4,200,000,000 + 1,000,000 × (tier − 1) + its pod's number | 4200000002 |
-//! | Test port | a /24 from 10.64.0.0/10 | 10.64.1.0/24 |
-//! | Hosts | a /24, or more if they need it, from 10.128.0.0/9 | 10.128.1.0/24 |
-//! | Links | a /31 from 100.64.0.0/10 | |
+//! `docs/scenarios.md` has the plan as a table.
 
 use std::collections::HashMap;
 use std::net::Ipv4Addr;

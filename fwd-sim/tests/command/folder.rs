@@ -1,0 +1,222 @@
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use glbd_testkit::{in_private_network, program};
+
+use crate::{Scratch, ends_with};
+
+/// A small incast that pauses, so that every plot has something to show.
+const INCAST: [&str; 8] = [
+    "run",
+    "incast",
+    "--set",
+    "traffic.size=200kB",
+    "--set",
+    "switch.buffer=4MB",
+    "--seeds",
+    "2",
+];
+
+#[test]
+fn a_folder_holds_all_that_is_needed_to_make_it_again() {
+    let scratch = Scratch::new();
+    let (first, second) = (scratch.path("first"), scratch.path("second"));
+    let (table, _) = ends_with(0, &[&INCAST[..], &["--out", &first]].concat());
+    ends_with(
+        0,
+        &[
+            "run",
+            &scratch.path("first/scenario.toml"),
+            "--seeds",
+            "2",
+            "--out",
+            &second,
+        ],
+    );
+    for file in [
+        "runs.csv",
+        "jobs.csv",
+        "links.csv",
+        "queues.csv",
+        "series.csv",
+        "flows/glb-2.fct",
+    ] {
+        let text = scratch.read(&format!("first/{file}"));
+        assert!(
+            text.lines().count() > 6 && text == scratch.read(&format!("second/{file}")),
+            "{file}"
+        );
+    }
+    assert!(
+        scratch
+            .read("first/results.json")
+            .contains(concat!("\"version\": \"", env!("CARGO_PKG_VERSION")))
+    );
+
+    let page = scratch.read("first/report.html");
+    fs::remove_file(scratch.path("first/report.html")).unwrap();
+    assert_eq!(ends_with(0, &["report", &first]).0, table);
+    assert!(scratch.read("first/report.html") == page);
+}
+
+#[test]
+fn the_lone_flow_is_written_as_ns3_would() {
+    let scratch = Scratch::new();
+    ends_with(
+        0,
+        &[
+            "run",
+            "lone-flow",
+            "--lb",
+            "ecmp",
+            "--fct",
+            "hpcc",
+            "--out",
+            &scratch.path("out"),
+        ],
+    );
+    assert_eq!(
+        scratch.read("out/flows/ecmp-1.fct"),
+        "0b000001 0b007f01 10000 100 2000000 0 176216 176216\n"
+    );
+}
+
+#[test]
+fn a_capture_holds_the_routers_packets() {
+    let scratch = Scratch::new();
+    ends_with(
+        0,
+        &[
+            "run",
+            "link-failure",
+            "--lb",
+            "ecmp,glb",
+            "--pcap",
+            &scratch.path("out"),
+        ],
+    );
+    let [ecmp, glb] =
+        ["ecmp", "glb"].map(|lb| fs::read(scratch.path(&format!("out/{lb}-1.pcap"))).unwrap());
+    let has_bgp_marker = ecmp.windows(16).any(|bytes| bytes == [0xff; 16]);
+    // Only GLB adds Router-Info.
+    assert!(has_bgp_marker && glb.len() > ecmp.len());
+}
+
+#[test]
+fn a_file_that_cannot_be_written_costs_no_results() {
+    let scratch = Scratch::new();
+    fs::create_dir_all(scratch.path("out/results.json")).unwrap();
+    let (table, error) = ends_with(1, &["run", "lone-flow", "--out", &scratch.path("out")]);
+    assert!(
+        table.contains("176.2") && error.contains("cannot write"),
+        "{table}{error}"
+    );
+    let mut names = fs::read_dir(scratch.path("out"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    assert!(names.all(|name| name.is_dir()));
+}
+
+#[test]
+fn report_refuses_what_it_cannot_read() {
+    let scratch = Scratch::new();
+    assert!(
+        ends_with(2, &["report", &scratch.path("")])
+            .1
+            .contains("a folder that --out wrote")
+    );
+    for (text, cause) in [
+        ("{\"format\": 2}", "needs a later fwd-sim"),
+        ("{\n\"format\": 1,", "line 2"),
+    ] {
+        fs::write(scratch.path("results.json"), text).unwrap();
+        assert!(
+            ends_with(2, &["report", &scratch.path("")])
+                .1
+                .contains(cause)
+        );
+    }
+}
+
+/// The page as Chromium holds it once its scripts have run, without the scripts themselves.
+fn rendered(chromium: &Path, scratch: &Scratch, folder: &str) -> String {
+    let output = Command::new(chromium)
+        .args([
+            "--headless",
+            "--no-sandbox",
+            "--disable-gpu",
+            "--enable-logging=stderr",
+            "--dump-dom",
+        ])
+        .arg(format!("--user-data-dir={}", scratch.path("profile")))
+        .arg(format!("file://{}/report.html", scratch.path(folder)))
+        .output()
+        .unwrap();
+    let log = String::from_utf8_lossy(&output.stderr);
+    // The browser's own pages log too.
+    let is_from_the_page =
+        |line: &&str| line.contains(":CONSOLE") && !line.contains("source: chrome://");
+    assert!(output.status.success(), "{log}");
+    assert_eq!(log.lines().find(is_from_the_page), None);
+    let page = String::from_utf8(output.stdout).unwrap();
+    page.split_once("<footer>").unwrap().0.to_owned()
+}
+
+#[test]
+#[ignore = "needs Chromium and namespaces"]
+fn pages_draw_every_plot_with_no_network_and_no_error() {
+    let Some(chromium) = program("chromium") else {
+        return;
+    };
+    in_private_network(|| {
+        let scratch = Scratch::new();
+        ends_with(0, &[&INCAST[..], &["--out", &scratch.path("run")]].concat());
+        let hostile = "<script>console.error(1)</script><b>x";
+        let results = scratch
+            .read("run/results.json")
+            .replace("leaf1\"", &format!("{hostile}\""))
+            .replace("leaf1 ", &format!("{hostile} "));
+        fs::write(scratch.path("run/results.json"), results).unwrap();
+        ends_with(0, &["report", &scratch.path("run")]);
+        ends_with(
+            0,
+            &[
+                "sweep",
+                "lone-flow",
+                "--vary",
+                "traffic.size=1kB,9kB",
+                "--out",
+                &scratch.path("sweep"),
+            ],
+        );
+
+        let [run, sweep] = ["run", "sweep"].map(|folder| rendered(&chromium, &scratch, folder));
+        for title in [
+            "Fabric",
+            "Load",
+            "Queues",
+            "Pauses",
+            "Weights",
+            "Flow slowdown",
+        ] {
+            assert!(run.contains(&format!("<h2>{title}</h2>")), "{title}");
+        }
+        assert!(
+            run.contains(">&lt;script&gt;console.error(1)&lt;/script&gt;&lt;b&gt;x → host1</text>")
+        );
+        for page in [run, sweep] {
+            let plots: Vec<&str> = page
+                .split("<div class=\"plot js-plotly-plot\"")
+                .skip(1)
+                .collect();
+            assert!(plots.len() >= 2 && !page.contains("<div class=\"plot\">"));
+            for plot in plots {
+                let area = plot.split_once("class=\"infolayer\"").unwrap().0;
+                assert!(
+                    area.contains("class=\"js-line\" d=\"M") || area.contains("class=\"point\"")
+                );
+            }
+        }
+    });
+}
