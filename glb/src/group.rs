@@ -16,7 +16,7 @@ pub struct PathState {
     pub local: Option<f32>,
     /// The mean of the next hop's links to the next-next hops that it reports as up, if any.
     pub remote: Option<f32>,
-    /// What the law makes of the two, or 0 if the path is down.
+    /// The worse of the two, or 0 if the path is down.
     pub quality: f32,
     /// The weight that the path would have without the law.
     pub static_weight: f32,
@@ -172,7 +172,7 @@ impl Group {
             share.unheard = heard.is_none() && neutral_far.is_some();
             share.quality = heard
                 .or(neutral_far)
-                .map_or(near, |far| law::in_series(near, far));
+                .map_or(near, |far| near.min(far));
         }
     }
 
@@ -201,7 +201,7 @@ impl Group {
                     down,
                     local: quality_of(member.near(signals)),
                     remote: quality_of(member.beyond),
-                    quality: if down { 0.0 } else { share.quality.max(0.0) },
+                    quality: if down { 0.0 } else { share.quality },
                     static_weight: share.fixed as f32,
                     weight: share.weight as f32,
                 }

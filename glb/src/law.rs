@@ -15,8 +15,6 @@ const FLOOR: f64 = 1.0 / 256.0;
 const BASE_DELAY_TICKS: f64 = 3.0;
 /// The leak of a path that nothing is heard of, which has no other way back to its share.
 const UNHEARD_LEAK: f64 = 0.01;
-/// Two links of a path count together when their qualities are closer than this.
-const SOFTNESS: f32 = 0.1;
 /// A group whose weights move less than this in a tick is at rest.
 const REST: f64 = 1e-7;
 
@@ -84,14 +82,6 @@ impl Law {
         }
         moving
     }
-}
-
-/// The quality of two links in series: the worse, and a little less when both are near it.
-///
-/// A path that loads two bottlenecks costs the fabric more than one that loads one.
-pub(crate) fn in_series(near: f32, far: f32) -> f32 {
-    let overlap = (SOFTNESS - (near - far).abs()).max(0.0);
-    near.min(far) - overlap * overlap / (4.0 * SOFTNESS)
 }
 
 /// Gives the paths new static weights, on any scale. Each keeps its ratio of weight to static
