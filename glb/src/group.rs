@@ -170,9 +170,7 @@ impl Group {
                 .unwrap_or(1.0);
             let heard = quality_of(member.beyond);
             share.unheard = heard.is_none() && neutral_far.is_some();
-            share.quality = heard
-                .or(neutral_far)
-                .map_or(near, |far| near.min(far));
+            share.quality = heard.or(neutral_far).map_or(near, |far| near.min(far));
         }
     }
 

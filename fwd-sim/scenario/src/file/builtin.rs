@@ -38,6 +38,7 @@ pub fn examples() -> &'static [Example] {
         "short-headroom",
         "credits-or-pfc",
         "permutation-1024",
+        "far-bottleneck",
     ]
 }
 

@@ -1,0 +1,12 @@
+//! The weight law's targets, with its default settings. Each test prints what it measured.
+
+mod optimum;
+mod partial;
+mod random_fabric;
+mod reaction;
+#[path = "../engine/support.rs"]
+#[allow(
+    dead_code,
+    reason = "these tests need only some of the engine's helpers"
+)]
+mod support;

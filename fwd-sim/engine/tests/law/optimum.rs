@@ -1,0 +1,131 @@
+use glbd_engine::Fabric;
+use glbd_scenario::{Example, Optimum, Run, Scenario, Scheme};
+
+use crate::random_fabric::random_fabric;
+use crate::support::*;
+
+/// A run, and its maximum link load ÷ the optimum.
+pub(crate) fn load_ratio(scenario: &Scenario, scheme: Scheme) -> (Run, f64) {
+    let run = run_seed(scenario, &Fabric::converge(scenario).unwrap(), scheme, 1);
+    let optimum = Optimum::new(scenario, &scenario.workload(1))
+        .max_link_load
+        .unwrap();
+    let ratio = run.max_link_load / optimum;
+    assert!(ratio > 0.995, "{ratio} beats the optimum");
+    (run, ratio)
+}
+
+fn assert_near_optimum(source: &str, overrides: &[&str]) {
+    let scenario = scenario(source, overrides);
+    let (run, ratio) = load_ratio(&scenario, Scheme::Glb);
+    println!("{} {overrides:?}: {ratio:.4} × the optimum", scenario.name);
+    assert!(ratio <= 1.03);
+    assert_eq!(run.dropped_packets, 0);
+}
+
+#[test]
+fn slow_links_cost_at_most_3_percent() {
+    assert_near_optimum("degraded-links", &[]);
+    assert_near_optimum("five-stage", &[]);
+}
+
+#[test]
+fn random_fabrics_stay_near_the_optimum() {
+    let mut ratios: Vec<f64> = (1..=50)
+        .map(|seed| load_ratio(&random_fabric(seed), Scheme::Glb).1)
+        .collect();
+    ratios.sort_by(f64::total_cmp);
+    let (median, worst) = ((ratios[24] + ratios[25]) / 2.0, ratios[49]);
+    println!("50 random fabrics: median {median:.4}, worst {worst:.4} × the optimum");
+    assert!(median <= 1.01 && worst <= 1.05);
+}
+
+const IMPAIRMENTS: [&str; 2] = ["glb.report_loss=0.3", "glb.report_delay=200us"];
+
+/// A mean can hide a swing. Here the buffer holds 80 µs of one link, so a swing would drop.
+#[test]
+fn lost_or_late_reports_leave_it_stable() {
+    for impairment in IMPAIRMENTS {
+        assert_near_optimum("five-stage", &[impairment]);
+        let short = [
+            impairment,
+            "duration=10ms",
+            "warmup=5ms",
+            "switch.buffer=2MB",
+        ];
+        let (run, ratio) = load_ratio(&scenario("degraded-links", &short), Scheme::Glb);
+        println!("degraded-links {short:?}: {ratio:.4} × the optimum");
+        assert!(ratio <= 1.03);
+        assert_eq!(run.dropped_after_warmup, 0);
+    }
+}
+
+#[test]
+fn all_to_all_ends_within_10_percent_of_the_hosts_bound() {
+    // Each host sends 63 × 2 MB, in packets of 4,096 + 82 bytes, at 400G.
+    let bound_us = 63.0 * 2e6 * (4178.0 / 4096.0) * 8.0 / 400e9 * 1e6;
+    for overrides in [&[][..], &IMPAIRMENTS[..1], &IMPAIRMENTS[1..]] {
+        let ratio = completion(&run("all-to-all", Scheme::Glb, overrides)) / bound_us;
+        println!("all-to-all {overrides:?}: {ratio:.4} × the bound");
+        assert!((1.0..=1.10).contains(&ratio));
+    }
+}
+
+#[test]
+fn a_healthy_fabric_is_at_most_2_percent_slower_than_with_dlb() {
+    let healthy = Example::named("all-to-all")
+        .unwrap()
+        .text
+        .replace("100G", "400G")
+        .replace("128MB", "8MB");
+    for granularity in ["packet", "flowlet"] {
+        let scenario = scenario(&healthy, &[&format!("balancing.granularity={granularity}")]);
+        let fabric = Fabric::converge(&scenario).unwrap();
+        let [glb, dlb] = [Scheme::Glb, Scheme::Dlb].map(|scheme| {
+            (1..=20)
+                .map(|seed| completion(&run_seed(&scenario, &fabric, scheme, seed)))
+                .sum::<f64>()
+                / 20.0
+        });
+        println!("healthy all-to-all by {granularity}: glb {glb:.1} µs, dlb {dlb:.1} µs");
+        assert!(glb <= 1.02 * dlb);
+    }
+}
+
+#[test]
+fn parallel_links_of_unequal_rates_are_balanced() {
+    assert_near_optimum(
+        "duration = '6ms'\nwarmup = '3ms'\nswitch.flow_control = 'none'\nbalancing.granularity = 'packet'
+         topology = { kind = 'clos', leaves = 3, spines = 3, parallel = 2, link_rate = '100G' }
+         link = [{ between = ['spine1', 'leaf3'], rate = '25G' }, { between = ['spine2', 'leaf1'], rate = '400G' }]
+         traffic = [{ kind = 'constant', from = 'leaf1..2', to = 'leaf3', rate = '180G', flows = 16 }]",
+        &[],
+    );
+}
+
+#[test]
+fn seven_stages_are_balanced_at_every_tier() {
+    let seven_stages = "duration = '6ms'\nwarmup = '3ms'\nswitch.flow_control = 'none'\nbalancing.granularity = 'packet'
+        link = [
+            { between = ['spine1', 'super*'], rate = '25G' },
+            { between = ['super1', 'core*'], rate = '25G' },
+            { between = ['core1', 'super3..4'], rate = '25G' },
+            { between = ['spine5', 'leaf5'], rate = '25G' },
+        ]
+        traffic = [
+            { kind = 'constant', from = 'leaf1', to = 'leaf5', rate = '70G', flows = 16 },
+            { kind = 'constant', from = 'leaf3', to = 'leaf7', rate = '70G', flows = 16 },
+        ]
+        [topology]\nkind = 'clos'\npods = 2\nleaves = 2\nspines = 2\nsuperspines = 2
+        tier = [{ groups = 2, switches = 2 }]";
+    assert_near_optimum(seven_stages, &[]);
+    assert!(load_ratio(&scenario(seven_stages, &[]), Scheme::Dlb).1 > 1.2);
+}
+
+#[test]
+fn a_bottleneck_three_hops_away_in_planes_is_out_of_sight() {
+    let scenario = scenario("far-bottleneck", &[]);
+    let [glb, wcmp] = [Scheme::Glb, Scheme::Wcmp].map(|scheme| load_ratio(&scenario, scheme).1);
+    println!("far-bottleneck: glb {glb:.4}, wcmp {wcmp:.4} × the optimum");
+    assert!(glb > 2.0 && wcmp < 1.01);
+}

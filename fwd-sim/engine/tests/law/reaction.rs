@@ -1,0 +1,114 @@
+//! How soon traffic moves. Loads are measured from `warmup` to `duration`, so a run is a window.
+
+use glbd_scenario::{Run, Scheme};
+
+use crate::support::*;
+
+const STEP_US: u64 = 50;
+
+fn window(source: &str, from_us: u64, to_us: u64) -> Run {
+    run(
+        source,
+        Scheme::Glb,
+        &[
+            &format!("warmup={from_us}us"),
+            &format!("duration={to_us}us"),
+        ],
+    )
+}
+
+/// The fabric of `remote-congestion`. Each entry is a sender to leaf2, its rate, and its start
+/// and stop in microseconds.
+fn fabric(traffic: &[(&str, &str, u64, u64)]) -> String {
+    let entries = traffic.iter().map(|(from, rate, start, stop)| {
+        format!(
+            "[[traffic]]\nkind = 'constant'\nfrom = '{from}'\nto = 'leaf2'\nrate = '{rate}'\n\
+             start = '{start}us'\nstop = '{stop}us'\n"
+        )
+    });
+    let head =
+        "switch = { flow_control = 'none', buffer = '8MB' }\nbalancing.granularity = 'packet'
+                topology = { kind = 'clos', leaves = 2, spines = 2 }\n";
+    head.to_owned() + &String::from_iter(entries)
+}
+
+/// From when on every 50 µs of spine1 → leaf2 is under capacity, of the 700 µs after `onset_us`.
+fn assert_relieved(case: &str, traffic: &[(&str, &str, u64, u64)], onset_us: u64) {
+    let source = fabric(traffic);
+    let overloaded = |&after: &u64| {
+        let run = window(&source, onset_us + after, onset_us + after + STEP_US);
+        link(&run, "spine1", "leaf2").load > 1.0
+    };
+    let last_overload = (0..700 / STEP_US)
+        .rev()
+        .map(|step| step * STEP_US)
+        .find(overloaded);
+    let relief_us = last_overload.expect("the case must overload the link at first") + STEP_US;
+    println!("{case}: under capacity within {relief_us} µs");
+    assert!(relief_us <= 500);
+}
+
+const END: u64 = 1_000_000;
+
+#[test]
+fn congestion_that_starts_is_relieved_within_500_us() {
+    assert_relieved(
+        "steady sender",
+        &[("leaf1", "35G", 0, END), ("spine1", "90G", 2000, END)],
+        2000,
+    );
+}
+
+#[test]
+fn a_long_idle_spell_does_not_slow_it() {
+    let traffic = [
+        ("leaf1", "35G", 0, 1000),
+        ("leaf1", "35G", 200_000, END),
+        ("spine1", "90G", 200_000, END),
+    ];
+    assert_relieved("after 200 ms idle", &traffic, 200_000);
+}
+
+/// The worst case for an integral law: all the weight has gone to spine1 when it congests.
+#[test]
+fn congestion_that_changes_sides_is_relieved_within_500_us() {
+    let swap = [("spine2", "90G", 0, 5000), ("spine1", "90G", 5000, END)];
+    assert_relieved(
+        "changing sides",
+        &[swap[0], swap[1], ("leaf1", "35G", 0, END)],
+        5000,
+    );
+    let paused = [
+        swap[0],
+        swap[1],
+        ("leaf1", "35G", 0, 1000),
+        ("leaf1", "35G", 5000, END),
+    ];
+    assert_relieved("changing sides while the sender is idle", &paused, 5000);
+}
+
+#[test]
+fn traffic_that_stops_and_starts_is_relieved_each_time() {
+    let bursts = (0..4).flat_map(|round| {
+        let (start, spine) = (round * 2000, ["spine2", "spine1"][round as usize % 2]);
+        [
+            ("leaf1", "35G", start, start + 1000),
+            (spine, "90G", start, start + 1000),
+        ]
+    });
+    let bursts = Vec::from_iter(bursts);
+    assert_relieved("second burst", &bursts[..4], 2000);
+    assert_relieved("fourth burst", &bursts, 6000);
+}
+
+#[test]
+fn a_far_failure_empties_the_path_within_20_us() {
+    let load =
+        |from_us, to_us| link(&window("link-failure", from_us, to_us), "leaf1", "spine1").load;
+    assert!(load(3900, 4000) > 0.5);
+    // BGP acts a millisecond after the failure at the earliest.
+    let emptied_us = (1..=20)
+        .find(|after| load(4000 + after, 4900) == 0.0)
+        .unwrap();
+    println!("link-failure: leaf1 stops using spine1 within {emptied_us} µs");
+}
