@@ -103,12 +103,19 @@ fn traffic_that_stops_and_starts_is_relieved_each_time() {
 
 #[test]
 fn a_far_failure_empties_the_path_within_20_us() {
-    let load =
-        |from_us, to_us| link(&window("link-failure", from_us, to_us), "leaf1", "spine1").load;
-    assert!(load(3900, 4000) > 0.5);
-    // BGP acts a millisecond after the failure at the earliest.
-    let emptied_us = (1..=20)
-        .find(|after| load(4000 + after, 4900) == 0.0)
+    let packets_until = |end_us| {
+        let run = window("link-failure", 0, end_us);
+        let data = link(&run, "leaf1", "spine1")
+            .queues
+            .iter()
+            .filter(|queue| queue.queue != 7);
+        data.map(|queue| queue.sent_packets).sum::<u64>()
+    };
+    // The link fails at 4 ms, and BGP acts a millisecond later at the earliest.
+    let in_all = packets_until(4900);
+    assert!(packets_until(3990) < in_all);
+    let emptied_us = (0..=20)
+        .find(|after| packets_until(4000 + after) == in_all)
         .unwrap();
     println!("link-failure: leaf1 stops using spine1 within {emptied_us} µs");
 }
