@@ -9,6 +9,8 @@ use crate::LawSettings;
 const HALF_SCALE_QUEUE_TICKS: f64 = 1.0;
 /// Below this a link counts as idle, so that its smoothed load ends instead of fading for ever.
 const IDLE_LOAD: f64 = 1e-4;
+/// A better quality is reported as the best, so that keepalives and reports cause no reports.
+const ALL_BUT_IDLE: f32 = 0.998;
 
 /// One reading of a link's outgoing counters.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -95,7 +97,7 @@ impl Dither {
     pub fn round(&mut self, quality: f32) -> Quality {
         let nearest = Quality::nearest(quality);
         // An exact level, such as an idle link's, must stay steady whatever came before.
-        if (nearest.fraction() - quality).abs() < 1e-5 {
+        if quality > ALL_BUT_IDLE || (nearest.fraction() - quality).abs() < 1e-5 {
             return nearest;
         }
         let wanted = quality + self.carry;

@@ -188,7 +188,7 @@ impl Agent {
             };
             let refresh = self.settings.decode_refresh(paths.refresh);
             let lifetime =
-                refresh.unwrap_or(self.sender.refresh()) * u32::from(self.settings.expiry);
+                refresh.unwrap_or(self.sender.steady_refresh()) * u32::from(self.settings.expiry);
             for Record { neighbor, info } in paths.records() {
                 let report = self.settings.decode_info(info);
                 if !peer
@@ -216,8 +216,7 @@ impl Agent {
                 .filter_map(|p| p.listener.next_expiry())
                 .min();
         }
-        let refresh = self.sender.refresh();
-        let Some(records) = self.sender.take_due(now) else {
+        let Some((refresh, records)) = self.sender.take_due(now) else {
             return;
         };
         // Every report is complete, so one that the caller has not yet taken is of no more use.

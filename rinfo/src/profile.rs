@@ -31,7 +31,8 @@ pub struct RouterInfoSettings {
     pub max_datagram: u16,
     /// What the Length field counts when sending. Every reading is accepted.
     pub length: LengthField,
-    /// How often an unchanged report is repeated. By default 128 ticks, and at most a second.
+    /// How often an unchanged report is repeated. By default after 128 ticks, and then
+    /// each second.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub refresh: Option<Span>,
     /// The unit of the Refresh Rate field when S is 0.

@@ -7,10 +7,11 @@ use glbd_types::{RouterId, Span, Time};
 use crate::{Record, RouterInfoSettings};
 
 /// A change goes out this many times, a tick apart, so that one loss does not hide a failed link
-/// until the next refresh.
-const COPIES_OF_A_CHANGE: u8 = 3;
+/// until the next refresh. A longer refresh interval is announced as many times before it is used.
+const COPIES: u8 = 3;
 const TICKS_PER_REFRESH: u32 = 128;
-const LONGEST_DEFAULT_REFRESH: Duration = Duration::from_secs(1);
+/// The default interval of a report that has stopped changing, so that an idle router rests.
+const STEADY_REFRESH: Duration = Duration::from_secs(1);
 const REPORTS_PER_TICK: u32 = 8;
 
 #[derive(Clone, Debug, Default)]
@@ -19,9 +20,10 @@ pub(crate) struct Sender {
     records: Vec<Record>,
     tick: Duration,
     refresh: Duration,
+    steady_refresh: Duration,
     min_interval: Duration,
     last_sent: Option<Time>,
-    copies_left: u8,
+    sent_since_change: u8,
 }
 
 impl Sender {
@@ -30,22 +32,25 @@ impl Sender {
         self.min_interval = settings
             .min_interval
             .map_or(tick / REPORTS_PER_TICK, Span::duration);
-        let default = (tick * TICKS_PER_REFRESH)
-            .min(LONGEST_DEFAULT_REFRESH)
-            .max(self.min_interval);
-        let wanted = settings.refresh.map_or(default, Span::duration);
-        let stated = settings.decode_refresh(settings.encode_refresh(wanted));
-        self.refresh = stated.map_or(wanted, |stated| stated.min(wanted));
+        let refresh = |default: Duration| {
+            let wanted = settings
+                .refresh
+                .map_or(default.max(self.min_interval), Span::duration);
+            let stated = settings.decode_refresh(settings.encode_refresh(wanted));
+            stated.map_or(wanted, |stated| stated.min(wanted))
+        };
+        self.refresh = refresh((tick * TICKS_PER_REFRESH).min(STEADY_REFRESH));
+        self.steady_refresh = refresh(STEADY_REFRESH);
         // Receivers time their expiry by the interval that we last stated.
         self.send_soon();
     }
 
-    pub(crate) fn refresh(&self) -> Duration {
-        self.refresh
+    pub(crate) fn steady_refresh(&self) -> Duration {
+        self.steady_refresh
     }
 
     pub(crate) fn send_soon(&mut self) {
-        self.copies_left = COPIES_OF_A_CHANGE;
+        self.sent_since_change = 0;
     }
 
     pub(crate) fn set(&mut self, record: Record) {
@@ -69,21 +74,30 @@ impl Sender {
     }
 
     pub(crate) fn deadline(&self) -> Option<Time> {
-        let wait = match self.copies_left {
-            COPIES_OF_A_CHANGE => self.min_interval,
-            0 => self.refresh,
-            _ => self.tick.min(self.refresh).max(self.min_interval),
+        let wait = match self.sent_since_change {
+            0 => self.min_interval,
+            sent if sent < COPIES => self.tick.min(self.refresh).max(self.min_interval),
+            sent if sent < 2 * COPIES => self.refresh,
+            _ => self.steady_refresh,
         };
         (!self.records.is_empty()).then(|| self.last_sent.map_or(Time::ZERO, |last| last + wait))
     }
 
-    /// The records to send, if it is time.
-    pub(crate) fn take_due(&mut self, now: Time) -> Option<&[Record]> {
+    /// The refresh interval to state and the records to send, if it is time.
+    pub(crate) fn take_due(&mut self, now: Time) -> Option<(Duration, &[Record])> {
         if self.deadline()? > now {
             return None;
         }
+        let is_steady = self.sent_since_change >= COPIES;
         self.last_sent = Some(now);
-        self.copies_left = self.copies_left.saturating_sub(1);
-        Some(&self.records)
+        self.sent_since_change = self.sent_since_change.saturating_add(1);
+        Some((
+            if is_steady {
+                self.steady_refresh
+            } else {
+                self.refresh
+            },
+            &self.records,
+        ))
     }
 }

@@ -150,3 +150,23 @@ fn a_neighbor_cannot_make_us_hold_more_than_4096_records() {
     assert_eq!(agent.heard(PEER).len(), 4096);
     assert_eq!(agent.counters().excess_records, 4);
 }
+
+#[test]
+fn a_steady_report_slows_down_and_still_survives_any_two_losses_in_a_row() {
+    for first_lost in 1..8 {
+        let (mut sender, mut listener) = (agent(|_| ()), agent(|_| ()));
+        sender.report(RouterId(8), Some(up(15)));
+        let mut times = Vec::new();
+        for number in 0..10 {
+            let now = sender.deadline().unwrap();
+            let datagram = sent(&mut sender, now).remove(0);
+            if !(first_lost..first_lost + 2).contains(&number) {
+                listener.receive(now, from_peer(&datagram.payload)).unwrap();
+            }
+            listener.advance(now);
+            times.push(now);
+        }
+        assert_eq!(changes(&mut listener), [(8, Some(up(15)))]);
+        assert_eq!(times[2..7], [32, 2080, 4128, 6176, 1_006_176].map(micros));
+    }
+}
