@@ -37,6 +37,13 @@ impl Selector {
     }
 }
 
+impl Topology {
+    /// The switches that a selector such as `leaf*,spine2` names, or why it names none.
+    pub fn select_switches(&self, selector: &str) -> Result<Vec<NodeIndex>, String> {
+        Selector(vec![selector.into()]).switches(self)
+    }
+}
+
 fn select(term: &str, topology: &Topology) -> Result<Vec<NodeIndex>, String> {
     if let Some(node) = topology.find(term) {
         return Ok(vec![node]);

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{allow_only, positive, required};
 use crate::findings::{Blame, Finding, Findings};
 use crate::import;
+use crate::import::containerlab;
 use crate::limits;
 use crate::topology::Topology;
 use crate::topology::clos::{Clos, Tier};
@@ -118,10 +119,25 @@ impl TopologyTable {
     }
 
     fn import(&mut self, folder: &Path, findings: &mut Findings) -> Result<Topology, Finding> {
-        allow_only(self, "file", &[&["path"]])?;
         let path = super::locate(folder, required(&self.path, "path")?)?;
         let mut warnings = Vec::new();
-        let topology = import::topology(self.path.insert(path), &mut warnings);
+        let topology = if containerlab::is_one(&path) {
+            allow_only(
+                self,
+                "file",
+                &[&["path", "link_rate", "host_rate", "link_delay"]],
+            )?;
+            let rate = checked_rate(*self.link_rate.get_or_insert(DEFAULT_RATE), "link_rate")?;
+            let cables = containerlab::Cables {
+                rate,
+                host_rate: checked_rate(self.host_rate.unwrap_or(rate), "host_rate")?,
+                delay: *self.link_delay.get_or_insert(Span::from_micros(1)),
+            };
+            containerlab::read(self.path.insert(path), &cables, &mut warnings)
+        } else {
+            allow_only(self, "file", &[&["path"]])?;
+            import::topology(self.path.insert(path), &mut warnings)
+        };
         warnings
             .iter()
             .for_each(|cause| findings.warn("topology.path", cause));

@@ -1,5 +1,6 @@
 //! Other tools' files. Their format is told from their first words.
 
+pub(crate) mod containerlab;
 mod distribution;
 mod htsim_matrix;
 mod htsim_topology;

@@ -1,4 +1,5 @@
 mod assessment;
+mod containerlab;
 mod import;
 mod optimum;
 mod reading;

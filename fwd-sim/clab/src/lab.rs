@@ -1,0 +1,108 @@
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
+use glbd_tomlfile::Error;
+use glbd_types::Rate;
+use serde_norway::Value;
+
+/// A topology file, with inheritance and variables resolved.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Lab {
+    pub name: String,
+    pub nodes: Vec<Node>,
+    pub links: Vec<Link>,
+    pub(crate) source: Source,
+    /// As written, with its variables.
+    pub(crate) document: Value,
+}
+
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Node {
+    pub name: String,
+    /// Empty if the file states none, as are `image` and `group`.
+    pub kind: String,
+    pub image: String,
+    pub group: String,
+    pub labels: BTreeMap<String, String>,
+    pub env: BTreeMap<String, String>,
+    pub binds: Vec<String>,
+    /// The commands that run once the node has its links.
+    pub exec: Vec<String>,
+}
+
+/// A cable. It has one end only if the other is no node: the host, a VXLAN tunnel or the like.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Link {
+    pub ends: Vec<Endpoint>,
+    /// From the label [`RATE_LABEL`](crate::RATE_LABEL).
+    pub rate: Option<Rate>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Endpoint {
+    /// A place in [`Lab::nodes`].
+    pub node: usize,
+    pub interface: String,
+}
+
+impl Lab {
+    /// For each node, its interfaces and what is at their far ends, in the order of the links.
+    pub fn ports(&self) -> Vec<Vec<(&str, Option<&Endpoint>)>> {
+        let mut ports = vec![Vec::new(); self.nodes.len()];
+        for link in &self.links {
+            for (side, end) in link.ends.iter().enumerate() {
+                ports[end.node].push((end.interface.as_str(), link.ends.get(1 - side)));
+            }
+        }
+        ports
+    }
+
+    /// A fault at a node's definition.
+    pub fn error_at(&self, node: &Node, cause: impl Display) -> Error {
+        self.source.error(&["nodes", &node.name], cause)
+    }
+}
+
+/// The text of a file, to show where a fault is.
+#[derive(Clone, Debug)]
+pub(crate) struct Source {
+    pub(crate) name: String,
+    pub(crate) text: String,
+}
+
+impl Source {
+    /// Parsed YAML has no positions, so this looks for each word after the one before.
+    pub(crate) fn error(&self, words: &[&str], cause: impl Display) -> Error {
+        let mut found = None;
+        for word in words {
+            let from = found
+                .as_ref()
+                .map_or(0, |bytes: &std::ops::Range<usize>| bytes.end);
+            found = self
+                .find(word, from)
+                .map(|at| at..at + word.len())
+                .or(found);
+        }
+        match found {
+            Some(bytes) => Error::at(&self.name, &self.text, bytes, cause),
+            None => Error::in_file(&self.name, cause),
+        }
+    }
+
+    /// A whole word, outside comments.
+    fn find(&self, word: &str, from: usize) -> Option<usize> {
+        let in_word = |c: char| c.is_alphanumeric() || c == '-';
+        let mut places = self.text[from..]
+            .match_indices(word)
+            .map(|(at, _)| from + at);
+        places.find(|&at| {
+            let (before, after) = (&self.text[..at], &self.text[at + word.len()..]);
+            let line = before.rsplit('\n').next().unwrap_or_default();
+            !before.ends_with(in_word) && !after.starts_with(in_word) && !line.contains('#')
+        })
+    }
+}

@@ -1,0 +1,38 @@
+//! Containerlab topology files: what they say, what they probably mean, and changing them.
+//!
+//! ```
+//! use glbd_clab::{Lab, Part};
+//!
+//! let text = "
+//! name: pair
+//! topology:
+//!   defaults: {kind: nokia_srlinux}
+//!   nodes: {leaf1: , spine1: }
+//!   links: [{endpoints: ['leaf1:e1-1', 'spine1:e1-1']}]";
+//! let lab = Lab::parse("pair.clab.yml", text)?;
+//! assert_eq!(lab.guess()?[1].part, Part::Router { tier: 2 });
+//! # Ok::<(), glbd_tomlfile::Error>(())
+//! ```
+//!
+//! - `lab`: [`Lab`], the nodes and links
+//! - `read`: from YAML, with inheritance; `variables`: `${NAME:=default}`
+//! - `guess`: which nodes are routers, and in which tier
+//! - `write`: new labs, and replacing a node
+#![forbid(unsafe_code)]
+
+mod guess;
+mod lab;
+mod read;
+mod variables;
+mod write;
+
+pub use guess::{Guess, Part};
+pub use lab::{Endpoint, Lab, Link, Node};
+pub use write::{Container, Draft};
+
+/// The label of a node that states its tier: 0 for a server, 1 for a leaf, and so on up.
+pub const TIER_LABEL: &str = "glbd.tier";
+/// The label of a node that states its AS.
+pub const ASN_LABEL: &str = "glbd.asn";
+/// The label of a link that states its rate.
+pub const RATE_LABEL: &str = "glbd.rate";

@@ -1,0 +1,320 @@
+//! From YAML to a [`Lab`].
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::env;
+use std::path::Path;
+
+use glbd_tomlfile::{Error, closest, read_text};
+use serde_norway::Value;
+
+use crate::RATE_LABEL;
+use crate::lab::{Endpoint, Lab, Link, Node, Source};
+use crate::variables::substitute;
+
+const LIMIT_MIB: u64 = 8;
+/// The YAML parser's time grows with the square of this.
+const MOST_OPEN_BRACKETS: i64 = 128;
+/// What a brief link may name in place of a node.
+const OUTSIDE: [&str; 3] = ["host", "mgmt-net", "macvlan"];
+
+/// A string, number or boolean as text, with its variables substituted.
+pub(crate) fn text_of(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(substitute(text, |name| env::var(name).ok())),
+        Value::Number(number) => Some(number.to_string()),
+        Value::Bool(truth) => Some(truth.to_string()),
+        _ => None,
+    }
+}
+
+/// The entry of a mapping, whose keys may be numbers.
+fn entry<'a>(mapping: &'a Value, name: &str) -> &'a Value {
+    let mut entries = mapping.as_mapping().into_iter().flatten();
+    let found = entries.find(|(key, _)| text_of(key).is_some_and(|key| key == name));
+    found.map_or(&Value::Null, |(_, value)| value)
+}
+
+/// The definitions that a node inherits from, the most specific first.
+pub(crate) struct Layers<'a>([&'a Value; 4]);
+
+impl<'a> Layers<'a> {
+    pub(crate) fn of(topology: &'a Value, node: &'a Value) -> Layers<'a> {
+        let defaults = &topology["defaults"];
+        let named = |section, key, layers: &[&Value]| {
+            let name = layers.iter().find_map(|layer| text_of(&layer[key]));
+            entry(&topology[section], &name.unwrap_or_default())
+        };
+        let stated_group = named("groups", "group", &[node, defaults]);
+        let kind = named("kinds", "kind", &[node, stated_group, defaults]);
+        let group = named("groups", "group", &[node, kind, defaults]);
+        Layers([node, group, kind, defaults])
+    }
+
+    pub(crate) fn text(&self, key: &str) -> String {
+        let stated = self.0.iter().find_map(|layer| text_of(&layer[key]));
+        stated.unwrap_or_default()
+    }
+
+    fn list(&self, key: &str) -> Vec<String> {
+        let lists = self
+            .0
+            .iter()
+            .rev()
+            .filter_map(|layer| layer[key].as_sequence());
+        lists.flatten().filter_map(text_of).collect()
+    }
+
+    fn map(&self, key: &str) -> BTreeMap<String, String> {
+        let maps = self
+            .0
+            .iter()
+            .rev()
+            .filter_map(|layer| layer[key].as_mapping());
+        let pair = |(key, value)| Some((text_of(key)?, text_of(value)?));
+        maps.flatten().filter_map(pair).collect()
+    }
+}
+
+impl Lab {
+    pub fn read(path: &Path) -> Result<Lab, Error> {
+        Lab::parse(&path.display().to_string(), &read_text(path, LIMIT_MIB)?)
+    }
+
+    /// `file` names the text in errors.
+    pub fn parse(file: &str, text: &str) -> Result<Lab, Error> {
+        let source = Source {
+            name: file.into(),
+            text: text.into(),
+        };
+        let document = parse_yaml(&source)?;
+        let name = text_of(&document["name"]);
+        let nodes = read_nodes(&source, &document["topology"])?;
+        Ok(Lab {
+            name: name.ok_or_else(|| source.error(&[], "the lab has no `name`"))?,
+            links: read_links(&source, &document["topology"]["links"], &nodes)?,
+            nodes,
+            source,
+            document,
+        })
+    }
+}
+
+fn parse_yaml(source: &Source) -> Result<Value, Error> {
+    let mut open = 0;
+    for (at, byte) in source.text.bytes().enumerate() {
+        open = (open + i64::from(b"[{".contains(&byte)) - i64::from(b"]}".contains(&byte))).max(0);
+        if open > MOST_OPEN_BRACKETS {
+            let cause = format!("brackets may nest at most {MOST_OPEN_BRACKETS} deep");
+            return Err(Error::at(&source.name, &source.text, at..at + 1, cause));
+        }
+    }
+    let parsed = serde_norway::from_str(&source.text).and_then(|mut document: Value| {
+        document.apply_merge()?;
+        Ok(document)
+    });
+    parsed.map_err(|error| match error.location().map(|place| place.index()) {
+        Some(at) => Error::at(&source.name, &source.text, at..at + 1, error),
+        None => source.error(&[], error),
+    })
+}
+
+fn read_nodes(source: &Source, topology: &Value) -> Result<Vec<Node>, Error> {
+    let definitions = topology["nodes"]
+        .as_mapping()
+        .filter(|nodes| !nodes.is_empty());
+    let cause = "expected a containerlab file, with a mapping of `nodes` under `topology`";
+    let definitions = definitions.ok_or_else(|| source.error(&["topology", "nodes"], cause))?;
+    let mut names = HashSet::new();
+    let read = |(key, body): (&Value, &Value)| {
+        let name = text_of(key).unwrap_or_default();
+        let refuse =
+            |cause: &str| Err(source.error(&["nodes", &name], format!("node `{name}` {cause}")));
+        let allowed = |c: char| c.is_ascii_alphanumeric() || "-._|".contains(c);
+        if !name.starts_with(char::is_alphanumeric) || !name.chars().all(allowed) {
+            return refuse("must be named with letters, digits, `-`, `.` and `_`");
+        }
+        if !names.insert(name.clone()) {
+            return refuse("is defined twice");
+        }
+        if !body.is_null() && !body.is_mapping() {
+            return refuse("must be a mapping of settings, or empty");
+        }
+        let layers = Layers::of(topology, body);
+        Ok(Node {
+            kind: layers.text("kind"),
+            image: layers.text("image"),
+            group: layers.text("group"),
+            labels: layers.map("labels"),
+            env: layers.map("env"),
+            binds: layers.list("binds"),
+            exec: layers.list("exec"),
+            name,
+        })
+    };
+    definitions.iter().map(read).collect()
+}
+
+/// `node:interface`, or a mapping with those two keys.
+pub(crate) fn endpoint_of(value: &Value) -> Option<(String, String)> {
+    let (node, interface) = match text_of(value) {
+        Some(brief) => brief
+            .split_once(':')
+            .map(|(a, b)| (a.trim().into(), b.trim().into()))?,
+        None => (text_of(&value["node"])?, text_of(&value["interface"])?),
+    };
+    Some((node, interface)).filter(|(_, interface)| !interface.is_empty())
+}
+
+fn read_links(source: &Source, links: &Value, nodes: &[Node]) -> Result<Vec<Link>, Error> {
+    let links = match links {
+        Value::Null => return Ok(Vec::new()),
+        Value::Sequence(links) => links,
+        _ => return Err(source.error(&["links"], "`links` must be a list")),
+    };
+    let places: HashMap<_, _> = nodes
+        .iter()
+        .map(|node| node.name.as_str())
+        .zip(0..)
+        .collect();
+    let mut used = HashSet::new();
+    let mut read = |(link, number): (&Value, usize)| {
+        let refuse = |cause: String| {
+            let keys = |link: &Value| {
+                if link["endpoint"].is_null() {
+                    "endpoints"
+                } else {
+                    "endpoint"
+                }
+            };
+            let words: Vec<_> = links[..number].iter().map(keys).collect();
+            source.error(
+                &[&["links"], &words[..]].concat(),
+                format!("link {number}: {cause}"),
+            )
+        };
+        let written = match (&link["endpoints"], &link["endpoint"]) {
+            (Value::Sequence(two), _) if two.len() == 2 => two.iter().collect(),
+            (Value::Null, one @ Value::Mapping(_)) => vec![one],
+            _ => return Err(refuse("it needs two `endpoints`".into())),
+        };
+        let mut ends = Vec::new();
+        for end in written {
+            let unreadable = || refuse("write an endpoint as `node:interface`".into());
+            let (name, interface) = endpoint_of(end).ok_or_else(unreadable)?;
+            match places.get(name.as_str()) {
+                Some(&node) => ends.push(Endpoint { node, interface }),
+                None if OUTSIDE.contains(&name.as_str()) => {}
+                None => {
+                    let near = closest(&name, nodes.iter().map(|node| node.name.as_str()));
+                    let hint = near.map(|near| format!("; did you mean `{near}`?"));
+                    return Err(refuse(format!(
+                        "unknown node `{name}`{}",
+                        hint.unwrap_or_default()
+                    )));
+                }
+            }
+        }
+        if let Some(end) = ends
+            .iter()
+            .find(|end| !used.insert((end.node, end.interface.clone())))
+        {
+            let (name, interface) = (&nodes[end.node].name, &end.interface);
+            return Err(refuse(format!("{name}:{interface} already has a link")));
+        }
+        let rate = text_of(&link["labels"][RATE_LABEL]).map(|rate| rate.parse());
+        let rate = rate
+            .transpose()
+            .map_err(|cause| refuse(format!("{cause}")))?;
+        Ok(Link { ends, rate })
+    };
+    links.iter().zip(1..).map(&mut read).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LAB: &str = "
+name: 7
+topology:
+  defaults: {kind: nokia_srlinux, env: {A: default, B: default}, exec: [first]}
+  kinds:
+    linux: {image: 'frr:${GLBD_UNSET:=10}', env: {A: kind}}
+  groups:
+    10: {kind: linux, labels: {rack: 4}}
+  nodes:
+    1: &base {group: 10, exec: [second]}
+    two:
+    three: {<<: *base, image: own}
+  links:
+    - endpoints: ['1:eth1', 'two:ethernet-1/49']
+      labels: {glbd.rate: 25G}
+    - endpoints: [{node: two, interface: e1-2}, {node: three, interface: eth1}]
+    - endpoints: ['two:e1-3', 'macvlan:enp0s3']
+    - {type: dummy, endpoint: {node: two, interface: e1-4}}
+";
+
+    #[test]
+    fn nodes_inherit_from_group_kind_and_defaults() {
+        let lab = Lab::parse("f", LAB).unwrap();
+        let [one, two, three] = &lab.nodes[..] else {
+            panic!()
+        };
+        assert_eq!(
+            [&lab.name, &one.name, &one.kind, &one.image],
+            ["7", "1", "linux", "frr:10"]
+        );
+        assert_eq!(
+            [&one.env["A"], &one.env["B"], &one.labels["rack"]],
+            ["kind", "default", "4"]
+        );
+        assert_eq!(one.exec, ["first", "second"]);
+        assert_eq!(
+            [&two.kind, &three.kind, &three.image],
+            ["nokia_srlinux", "linux", "own"]
+        );
+    }
+
+    #[test]
+    fn every_form_of_link_is_read_whatever_the_line_ends() {
+        let lab = Lab::parse("f", &LAB.replace('\n', "\r\n")).unwrap();
+        let ends: Vec<_> = lab.links.iter().map(|link| link.ends.len()).collect();
+        assert_eq!(ends, [2, 2, 1, 1]);
+        assert_eq!(lab.links[0].rate, "25G".parse().ok());
+        assert_eq!(lab.ports()[1][1], ("e1-2", Some(&lab.links[1].ends[1])));
+    }
+
+    #[test]
+    fn a_fault_has_its_line_and_cause() {
+        for (right, wrong, expected) in [
+            (
+                "node: three",
+                "node: thre",
+                "f:16:7: link 2: unknown node `thre`; did you mean `three`?",
+            ),
+            (
+                "'two:e1-3'",
+                "'two:e1-2'",
+                "f:17:7: link 3: two:e1-2 already has a link",
+            ),
+            ("'two:e1-3', ", "", "f:17:7: link 3: it needs two"),
+            ("25G", "fast", "f:14:7: link 1: `fast` is not a rate"),
+            (
+                "    two:",
+                "    ../two:",
+                "f:11:5: node `../two` must be named",
+            ),
+            ("    two:", "\ttwo:", "f:11:1: found"),
+            (
+                "name: 7",
+                &format!("name: {}", "[".repeat(200)),
+                "f:2:135: brackets may nest",
+            ),
+        ] {
+            let error = Lab::parse("f", &LAB.replace(right, wrong))
+                .unwrap_err()
+                .brief();
+            assert!(error.starts_with(expected), "{error}");
+        }
+    }
+}

@@ -1,0 +1,257 @@
+//! Writing a topology file: a new one, or a changed copy of a [`Lab`].
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+
+use glbd_types::Rate;
+use serde::Serialize;
+use serde_norway::{Mapping, Value};
+
+use crate::read::{Layers, endpoint_of, text_of};
+use crate::{Lab, RATE_LABEL};
+
+/// What a replaced node keeps, because it says where the node is and not what it runs.
+const KEPT: [&str; 7] = [
+    "group",
+    "labels",
+    "mgmt-ipv4",
+    "mgmt-ipv6",
+    "aliases",
+    "stages",
+    "dns",
+];
+/// Keys whose values are paths, relative to the topology file.
+const PATH_KEYS: [&str; 4] = ["binds", "env-files", "license", "startup-config"];
+
+/// A node of `kind: linux`.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Container {
+    pub image: String,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub entrypoint: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cmd: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub binds: Vec<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub sysctls: BTreeMap<String, u64>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub exec: Vec<String>,
+}
+
+impl Container {
+    fn to_yaml(&self) -> Mapping {
+        let mut body = mapping([("kind", "linux".into())]);
+        if let Ok(Value::Mapping(fields)) = serde_norway::to_value(self) {
+            body.extend(fields);
+        }
+        body
+    }
+}
+
+fn mapping<const N: usize>(entries: [(&str, Value); N]) -> Mapping {
+    entries
+        .into_iter()
+        .map(|(key, value)| (key.into(), value))
+        .collect()
+}
+
+/// A topology file that is being written.
+#[derive(Clone, Debug)]
+pub struct Draft(Value);
+
+impl Draft {
+    pub fn new(name: &str) -> Draft {
+        let topology = mapping([
+            ("nodes", Mapping::new().into()),
+            ("links", Value::Sequence(Vec::new())),
+        ]);
+        Draft(mapping([("name", name.into()), ("topology", topology.into())]).into())
+    }
+
+    /// A copy of a lab. It keeps the variables, but not the comments.
+    pub fn copy(lab: &Lab) -> Draft {
+        let mut draft = Draft(lab.document.clone());
+        for link in draft.links().filter_map(Value::as_mapping_mut) {
+            // Containerlab's schema no longer has the old name.
+            if let Some(port) = link.shift_remove("udp-port") {
+                link.entry("dst-port".into()).or_insert(port);
+            }
+        }
+        draft
+    }
+
+    fn links(&mut self) -> impl Iterator<Item = &mut Value> {
+        let links = self.0["topology"].get_mut("links");
+        links.and_then(Value::as_sequence_mut).into_iter().flatten()
+    }
+
+    pub fn add_node(&mut self, name: &str, container: &Container) {
+        self.0["topology"]["nodes"][name] = container.to_yaml().into();
+    }
+
+    /// Each end is a node and an interface.
+    pub fn add_link(&mut self, ends: [(&str, &str); 2], mtu: u64, rate: Rate) {
+        let ends = ends.map(|(node, interface)| {
+            mapping([("node", node.into()), ("interface", interface.into())])
+        });
+        // The brief form of a link can have no labels.
+        let link = mapping([
+            ("type", "veth".into()),
+            ("endpoints", ends.to_vec().into()),
+            ("mtu", mtu.into()),
+            (
+                "labels",
+                mapping([(RATE_LABEL, rate.to_string().into())]).into(),
+            ),
+        ]);
+        if let Some(links) = self.0["topology"]["links"].as_sequence_mut() {
+            links.push(link.into());
+        }
+    }
+
+    /// Puts a container in a node's place, and gives the keys that were dropped. The container's
+    /// `entrypoint` and `cmd` are written only if the node would inherit others.
+    pub fn replace_node(&mut self, name: &str, container: &Container) -> Vec<String> {
+        let topology = &self.0["topology"];
+        let mut nodes = topology["nodes"].as_mapping().into_iter().flatten();
+        let Some((key, old)) = nodes.find(|(key, _)| text_of(key).is_some_and(|key| key == name))
+        else {
+            return Vec::new();
+        };
+        let mut body = container.to_yaml();
+        let [entrypoint, cmd] = ["entrypoint", "cmd"].map(|key| (key, body.shift_remove(key)));
+        let mut dropped = Vec::new();
+        for (key, value) in old.as_mapping().into_iter().flatten() {
+            match key.as_str().unwrap_or_default() {
+                kept if KEPT.contains(&kept) => drop(body.insert(key.clone(), value.clone())),
+                "kind" | "image" => {}
+                other => dropped.push(other.to_owned()),
+            }
+        }
+        let mut body = Value::Mapping(body);
+        let inherited = Layers::of(topology, &body);
+        if ["entrypoint", "cmd"]
+            .iter()
+            .any(|key| !inherited.text(key).is_empty())
+        {
+            for (key, value) in [entrypoint, cmd] {
+                body[key] = value.unwrap_or_else(|| "".into());
+            }
+        }
+        let key = key.clone();
+        self.0["topology"]["nodes"][key] = body;
+        dropped
+    }
+
+    /// `names` maps a node and one of its interfaces to that interface's new name.
+    pub fn rename_interfaces(&mut self, names: &HashMap<(String, String), String>) {
+        let rename = |end: &mut Value| {
+            let Some(new) = endpoint_of(end).and_then(|old| names.get(&old)) else {
+                return;
+            };
+            match end.as_str().and_then(|brief| brief.rsplit_once(':')) {
+                Some((node, _)) => *end = format!("{node}:{new}").into(),
+                None => end["interface"] = new.as_str().into(),
+            }
+        };
+        for link in self.links() {
+            let pair = link.get_mut("endpoints").and_then(Value::as_sequence_mut);
+            pair.into_iter().flatten().for_each(rename);
+            link.get_mut("endpoint").into_iter().for_each(rename);
+        }
+    }
+
+    /// Makes relative paths start at `folder`, so that the file can move away from it.
+    pub fn anchor_paths(&mut self, folder: &Path) {
+        let sections = self.0["topology"].as_mapping_mut().into_iter().flatten();
+        for (section, value) in sections {
+            let definitions = match (section.as_str(), value) {
+                (Some("defaults"), defaults) => vec![defaults],
+                (Some("kinds" | "groups" | "nodes"), Value::Mapping(all)) => {
+                    all.values_mut().collect()
+                }
+                _ => continue,
+            };
+            let settings = definitions
+                .into_iter()
+                .filter_map(Value::as_mapping_mut)
+                .flatten();
+            for (_, paths) in settings.filter(|(key, _)| PATH_KEYS.iter().any(|path| *key == path))
+            {
+                anchor(paths, folder);
+            }
+        }
+    }
+
+    pub fn to_yaml(&self) -> String {
+        serde_norway::to_string(&self.0).expect("it was read from YAML, or made of plain values")
+    }
+}
+
+fn anchor(paths: &mut Value, folder: &Path) {
+    match paths {
+        Value::Sequence(paths) => paths.iter_mut().for_each(|path| anchor(path, folder)),
+        Value::String(path) => {
+            // Containerlab's own folders, variables, URLs and configs written in place stay.
+            let is_special = path.starts_with(['/', '~', '$'])
+                || path.starts_with("__clabDir__")
+                || path.starts_with("__clabNodeDir__")
+                || path.contains("://")
+                || path.contains('\n');
+            if !is_special {
+                *path = folder.join(&*path).display().to_string();
+            }
+        }
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_replaced_node_keeps_its_place_and_the_rest_keeps_its_meaning() {
+        let text = "
+name: x
+topology:
+  kinds: {linux: {cmd: sleep 1, env: {A: '${GLBD_UNSET:=1}'}}}
+  nodes:
+    7: {kind: nokia_srlinux, type: ixr-d3l, mgmt-ipv4: 172.20.20.7}
+    other: {kind: linux, binds: ['a:/a', '/b:/b']}
+  links: [{endpoints: ['7:ethernet-1/49', 'other:ethernet-1/49']}]";
+        let mut draft = Draft::copy(&Lab::parse("f", text).unwrap());
+        let container = Container {
+            image: "glbd".into(),
+            cmd: Some("--config c".into()),
+            ..Container::default()
+        };
+        draft.anchor_paths(Path::new("/old"));
+        assert_eq!(draft.replace_node("7", &container), ["type"]);
+        draft.rename_interfaces(&[(("7".into(), "ethernet-1/49".into()), "e1-49".into())].into());
+
+        let text = draft.to_yaml();
+        for kept in [
+            "mgmt-ipv4: 172.20.20.7",
+            "${GLBD_UNSET:=1}",
+            "cmd: --config c",
+        ] {
+            assert!(text.contains(kept), "{text}");
+        }
+        let lab = Lab::parse("f", &text).unwrap();
+        assert_eq!([&lab.nodes[0].kind, &lab.nodes[0].image], ["linux", "glbd"]);
+        assert_eq!(lab.nodes[1].binds, ["/old/a:/a", "/b:/b"]);
+        assert_eq!(
+            lab.ports()
+                .concat()
+                .iter()
+                .map(|port| port.0)
+                .collect::<Vec<_>>(),
+            ["e1-49", "ethernet-1/49"]
+        );
+    }
+}
