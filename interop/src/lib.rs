@@ -1,1 +1,35 @@
-//! Runs scenarios on live glbd routers, and tests other BGP stacks.
+//! `glb-lab`: runs a scenario on live routers in Linux namespaces, beside other BGP stacks.
+//!
+//! ```text
+//! glb-lab run remote-congestion --lb ecmp,glb --peer spine2=frr
+//! ```
+//!
+//! - `cli` and `command`: the command line, and what each command does
+//! - `files`: writing results whole or not at all
+//! - `host`: the namespaces, which leave nothing behind
+//! - `fabric`: a scenario as nodes, shaped links and routers
+//! - `stack`: glbd and the other BGP stacks: their configs and processes
+//! - `scale` and `clock`: the slow motion in which a lab runs
+//! - `traffic`: the test set
+//! - `measure`: one run, from the kernels' counters to a result
+//! - `clab`: labs for containerlab
+//! - `capture`: the routers' own packets, as a pcap file
+//! - `matrix`: one interoperability test, for any stack, role and kind of session
+
+mod capture;
+mod clab;
+mod cli;
+mod clock;
+mod command;
+mod fabric;
+mod files;
+mod host;
+mod matrix;
+mod measure;
+mod scale;
+mod stack;
+#[cfg(test)]
+mod testing;
+mod traffic;
+
+pub use cli::main;

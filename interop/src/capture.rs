@@ -1,0 +1,121 @@
+//! Writes what the routers send each other to a pcap file. Test packets are left out.
+
+use std::fs::File;
+use std::io::{BufWriter, IoSliceMut, Write};
+use std::os::fd::AsRawFd;
+use std::path::Path;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result, bail};
+use nix::errno::Errno;
+use nix::libc::ETH_P_ALL;
+use nix::sys::socket::sockopt::{ReceiveTimestampns, RxqOvfl};
+use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg, setsockopt};
+use pcap_file::pcap::{PcapHeader, PcapPacket, PcapWriter};
+use socket2::{Domain, SockFilter, Socket, Type};
+
+use crate::fabric::{BULK_TOS, FIRST_INDEX, Fabric};
+
+const LARGEST_FRAME: usize = 1 << 17;
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
+const SOCKET_BUFFER: usize = 8 << 20;
+
+/// Classic BPF that keeps what a node sends on a link, so that each packet is seen once.
+const FILTER: [SockFilter; 10] = [
+    SockFilter::new(32, 0, 0, 0xffff_f004), // load the packet's direction
+    SockFilter::new(21, 0, 7, 4),           // unless it is outgoing, drop
+    SockFilter::new(32, 0, 0, 0xffff_f008), // load the interface index
+    SockFilter::new(53, 0, 5, FIRST_INDEX), // unless it is a link's, drop
+    SockFilter::new(40, 0, 0, 12),          // load the Ethernet type
+    SockFilter::new(21, 0, 2, 0x0800),      // unless it is IPv4, keep
+    SockFilter::new(48, 0, 0, 15),          // load the type of service
+    SockFilter::new(21, 1, 0, BULK_TOS as u32), // if it is a test packet's, drop
+    SockFilter::new(6, 0, 0, LARGEST_FRAME as u32), // keep
+    SockFilter::new(6, 0, 0, 0),            // drop
+];
+
+/// A packet, and when it was sent.
+type Stamped = (Duration, Vec<u8>);
+
+pub(crate) struct Capture {
+    running: Sender<()>,
+    writer: JoinHandle<Result<()>>,
+}
+
+impl Capture {
+    pub(crate) fn start(fabric: &Fabric, path: &Path) -> Result<Capture> {
+        let switches = fabric.plan.topology().switches();
+        let taps = switches.map(|switch| fabric.node(switch).within(open_tap));
+        let taps = taps.collect::<Result<Vec<_>>>()?;
+        let failure = format!("cannot write {}", path.display());
+        let file = File::create(path).context(failure.clone())?;
+        let (running, stop) = mpsc::channel();
+        let writer = thread::spawn(move || record(&taps, file, &stop).context(failure));
+        Ok(Capture { running, writer })
+    }
+
+    pub(crate) fn finish(self) -> Result<()> {
+        drop(self.running);
+        self.writer
+            .join()
+            .unwrap_or_else(|e| std::panic::resume_unwind(e))
+    }
+}
+
+fn open_tap() -> Result<Socket> {
+    let every_protocol = i32::from((ETH_P_ALL as u16).to_be());
+    let socket = Socket::new(Domain::PACKET, Type::RAW, Some(every_protocol.into()))?;
+    socket.attach_filter(&FILTER)?;
+    socket.set_recv_buffer_size(SOCKET_BUFFER)?;
+    setsockopt(&socket, ReceiveTimestampns, &true)?;
+    setsockopt(&socket, RxqOvfl, &1)?;
+    Ok(socket)
+}
+
+fn record(taps: &[Socket], file: File, stop: &Receiver<()>) -> Result<()> {
+    let header = PcapHeader {
+        snaplen: LARGEST_FRAME as u32,
+        ..PcapHeader::default()
+    };
+    let mut pcap = PcapWriter::with_header(BufWriter::new(file), header)?;
+    let (mut waiting, mut buffer) = (Vec::new(), vec![0; LARGEST_FRAME]);
+    loop {
+        let last = stop.recv_timeout(POLL_INTERVAL) != Err(RecvTimeoutError::Timeout);
+        // A later packet may still be overtaken by one from a tap that has been read already.
+        let complete_until = SystemTime::UNIX_EPOCH.elapsed()?;
+        for tap in taps {
+            while let Some(packet) = receive(tap, &mut buffer)? {
+                waiting.push(packet);
+            }
+        }
+        waiting.sort_by_key(|&(time, _)| time);
+        let ready = waiting.partition_point(|&(time, _)| last || time < complete_until);
+        for (time, frame) in waiting.drain(..ready) {
+            pcap.write_packet(&PcapPacket::new(time, frame.len() as u32, &frame))?;
+        }
+        if last {
+            return Ok(pcap.into_writer().flush()?);
+        }
+    }
+}
+
+fn receive(tap: &Socket, buffer: &mut [u8]) -> Result<Option<Stamped>> {
+    let mut control = nix::cmsg_space!(nix::libc::timespec, u32);
+    let mut slices = [IoSliceMut::new(buffer)];
+    let flags = MsgFlags::MSG_DONTWAIT;
+    let message = match recvmsg::<()>(tap.as_raw_fd(), &mut slices, Some(&mut control), flags) {
+        Err(Errno::EAGAIN) => return Ok(None),
+        message => message?,
+    };
+    let (mut time, length) = (Duration::ZERO, message.bytes);
+    for note in message.cmsgs()? {
+        match note {
+            ControlMessageOwned::ScmTimestampns(stamp) => time = stamp.into(),
+            ControlMessageOwned::RxqOvfl(1..) => bail!("the capture missed packets; raise --scale"),
+            _ => {}
+        }
+    }
+    Ok(Some((time, buffer[..length].to_vec())))
+}

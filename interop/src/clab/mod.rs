@@ -1,0 +1,55 @@
+//! Labs for containerlab: written from a scenario, or made of a user's own topology.
+
+mod export;
+mod import;
+mod servers;
+
+use std::path::Path;
+
+use anyhow::Result;
+use glbd_clab::Container;
+
+use crate::files::write_whole;
+pub(crate) use export::export;
+pub(crate) use import::{Imported, import};
+
+const GLBD_CONFIG: &str = "/etc/glbd/glbd.toml";
+
+/// The files of a lab: each one's path in the lab's folder, and its text. The topology is last.
+#[derive(Default)]
+pub(crate) struct Files(Vec<(String, String)>);
+
+impl Files {
+    /// Adds a file, and mounts it in a container.
+    fn bind(&mut self, container: &mut Container, path: String, target: &str, text: String) {
+        container.binds.push(format!("{path}:{target}:ro"));
+        self.0.push((path, text));
+    }
+
+    pub(crate) fn topology_name(&self) -> &str {
+        self.0.last().map_or("", |(name, _)| name)
+    }
+
+    /// The first file that writing would change, if any.
+    pub(crate) fn would_overwrite(&self, folder: &Path) -> Option<&str> {
+        let differs = |(name, text): &&(String, String)| {
+            std::fs::read(folder.join(name)).is_ok_and(|old| old != text.as_bytes())
+        };
+        self.0.iter().find(differs).map(|(name, _)| name.as_str())
+    }
+
+    pub(crate) fn write(&self, folder: &Path) -> Result<()> {
+        let write = |(name, text): &(String, String)| write_whole(&folder.join(name), text);
+        self.0.iter().try_for_each(write)
+    }
+}
+
+/// What containerlab takes as a lab's name, and a file system as a file's.
+fn lab_name(name: &str) -> String {
+    let foreign = |c: char| !c.is_ascii_alphanumeric() && !"-._".contains(c);
+    let name = name.trim_start_matches(|c: char| !c.is_ascii_alphanumeric());
+    match name.is_empty() {
+        true => "glbd".into(),
+        false => name.replace(foreign, "-"),
+    }
+}

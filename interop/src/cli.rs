@@ -1,0 +1,74 @@
+//! The command line, and what every command shares: output and exit statuses.
+
+use std::fmt::Display;
+use std::io::{self, ErrorKind, Write};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::{Parser, Subcommand};
+
+use crate::command::{clab, down, exec, matrix, run, up};
+
+/// Runs scenarios on live glbd routers in Linux namespaces, beside other BGP stacks.
+#[derive(Parser)]
+#[command(name = "glb-lab", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Play a scenario's traffic through a live fabric, once for each scheme
+    Run(run::Args),
+    /// Start a scenario's fabric, and leave it running
+    Up(up::Args),
+    /// Run a command on a node of a lab that is up
+    Exec(exec::Args),
+    /// End a lab that is up
+    Down(down::Args),
+    /// Test glbd beside every other BGP stack that is installed
+    Matrix(matrix::Args),
+    /// Write labs for containerlab
+    #[command(subcommand)]
+    Clab(clab::Command),
+}
+
+/// The user's input is at fault, so the exit status is 2.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct BadInput(String);
+
+pub(crate) fn bad_input(cause: impl Display) -> anyhow::Error {
+    BadInput(cause.to_string()).into()
+}
+
+/// Runs `glb-lab` with the process's arguments.
+pub fn main() -> ExitCode {
+    let done = |()| ExitCode::SUCCESS;
+    let outcome = match Cli::parse().command {
+        Command::Run(args) => run::run(args).map(done),
+        Command::Up(args) => up::run(args).map(done),
+        Command::Exec(args) => exec::run(args),
+        Command::Down(args) => down::run(args).map(done),
+        Command::Matrix(args) => matrix::run(args).map(done),
+        Command::Clab(command) => clab::run(command).map(done),
+    };
+    outcome.unwrap_or_else(|error| {
+        say(format_args!("error: {error:#}"));
+        ExitCode::from(if error.is::<BadInput>() { 2 } else { 1 })
+    })
+}
+
+/// Writes a line of progress.
+pub(crate) fn say(line: impl Display) {
+    let _ = writeln!(io::stderr(), "{line}");
+}
+
+/// Writes a result. A reader that has seen enough is no error.
+pub(crate) fn print(text: &str) -> Result<()> {
+    match writeln!(io::stdout(), "{}", text.trim_end()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("cannot write the result"),
+    }
+}

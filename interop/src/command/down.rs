@@ -1,0 +1,22 @@
+//! `glb-lab down`.
+
+use anyhow::Result;
+
+use super::options::LabName;
+use crate::cli::say;
+use crate::host::Running;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    lab: LabName,
+}
+
+/// It is no error if the lab is already down, so that a script may always end with this.
+pub(crate) fn run(Args { lab }: Args) -> Result<()> {
+    match Running::find(&lab.name)? {
+        Some(running) => running.stop()?,
+        None => say(format_args!("no lab named `{}` is up", lab.name)),
+    }
+    Ok(())
+}

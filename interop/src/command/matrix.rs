@@ -1,0 +1,146 @@
+//! `glb-lab matrix`.
+
+use std::fs;
+use std::path::PathBuf;
+use std::sync::Mutex;
+use std::thread;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::cli::{bad_input, print, say};
+use crate::files::write_whole;
+use crate::host::Sandbox;
+use crate::matrix::{self, Cell, Role, Verdict};
+use crate::stack::Stack;
+
+/// A cell mostly waits for its peer's timers.
+const CELLS_AT_ONCE: usize = 4;
+const MARKER: &str = "<!-- matrix -->";
+const DEFAULT_STACKS: [&str; 6] = ["frr8", "frr10", "bird2", "bird3", "gobgp", "openbgpd"];
+const COLUMNS: [(Role, bool); 4] = [
+    (Role::Leaf, false),
+    (Role::Leaf, true),
+    (Role::Spine, false),
+    (Role::Spine, true),
+];
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The stacks to test
+    #[arg(default_values = DEFAULT_STACKS, value_delimiter = ',')]
+    stacks: Vec<Stack>,
+    /// Print JSON instead of a Markdown table
+    #[arg(long)]
+    json: bool,
+    /// Also put the table between the two `<!-- matrix -->` lines of this Markdown file
+    #[arg(long, value_name = "FILE")]
+    update: Option<PathBuf>,
+}
+
+pub(crate) fn run(args: Args) -> Result<()> {
+    let page = args.update.map(Page::read).transpose()?;
+    Stack::GLBD.locate()?;
+    let peers = args.stacks.iter().map(|stack| stack.locate());
+    let peers = peers
+        .collect::<Result<Vec<_>>>()
+        .context("name the stacks to test")?;
+    let sandbox = Sandbox::enter(None)?;
+
+    let jobs = peers
+        .iter()
+        .flat_map(|peer| COLUMNS.map(|column| (peer, column)));
+    let (jobs, cells) = (Mutex::new(jobs.enumerate()), Mutex::new(Vec::new()));
+    let next_job = || jobs.lock().expect("no worker panics").next();
+    thread::scope(|scope| {
+        for _ in 0..CELLS_AT_ONCE {
+            scope.spawn(|| {
+                while let Some((place, (peer, (role, unnumbered)))) = next_job() {
+                    let cell = matrix::test(&sandbox, peer, role, unnumbered);
+                    say(format_args!(
+                        "{peer}, {}: {}",
+                        heading((role, unnumbered)),
+                        cell.detail
+                    ));
+                    cells.lock().expect("no worker panics").push((place, cell));
+                }
+            });
+        }
+    });
+    let mut cells = cells.into_inner().expect("no worker panics");
+    cells.sort_by_key(|&(place, _)| place);
+    let cells: Vec<_> = cells.into_iter().map(|(_, cell)| cell).collect();
+
+    let table = table(&cells);
+    page.map(|page| page.write(&table)).transpose()?;
+    match args.json {
+        true => print(&serde_json::to_string_pretty(
+            &serde_json::json!({ "cells": cells }),
+        )?)?,
+        false => print(&table)?,
+    }
+    let failures = cells
+        .iter()
+        .filter(|cell| cell.verdict == Verdict::Fail)
+        .count();
+    ensure!(failures == 0, "{failures} of {} cells failed", cells.len());
+    Ok(())
+}
+
+fn heading((role, unnumbered): (Role, bool)) -> String {
+    let sessions = if unnumbered { "unnumbered" } else { "numbered" };
+    format!("{role:?}, {sessions}")
+}
+
+fn table(cells: &[Cell]) -> String {
+    let mut text = format!("| Stack | {} |\n", COLUMNS.map(heading).join(" | "));
+    text += &format!("|{}\n", "---|".repeat(COLUMNS.len() + 1));
+    for row in cells.chunks(COLUMNS.len()) {
+        text += &format!("| {} |", row[0].stack);
+        for cell in row {
+            let verdict = match cell.verdict {
+                Verdict::Pass => "pass",
+                Verdict::Fail => "**fail**",
+                Verdict::NotApplicable => "n/a",
+            };
+            let detail = cell.detail.lines().next().unwrap_or_default();
+            text += &format!(" {verdict}: {} |", detail.replace('|', "\\|"));
+        }
+        text.push('\n');
+    }
+    text
+}
+
+/// A Markdown file, without the table that stands between its markers.
+struct Page {
+    path: PathBuf,
+    before: String,
+    after: String,
+}
+
+impl Page {
+    fn read(path: PathBuf) -> Result<Page> {
+        let refuse = |cause: String| bad_input(format!("{}: {cause}", path.display()));
+        let text = fs::read_to_string(&path).map_err(|error| refuse(error.to_string()))?;
+        let [before, _, after] = text.split(MARKER).collect::<Vec<_>>()[..] else {
+            return Err(refuse(format!("it must have {MARKER} exactly twice")));
+        };
+        let (before, after) = (before.into(), after.into());
+        Ok(Page {
+            path,
+            before,
+            after,
+        })
+    }
+
+    fn write(self, table: &str) -> Result<()> {
+        let Page {
+            path,
+            before,
+            after,
+        } = self;
+        write_whole(
+            &path,
+            &format!("{before}{MARKER}\n\n{table}\n{MARKER}{after}"),
+        )
+    }
+}

@@ -1,0 +1,9 @@
+//! One module for each command.
+
+pub(crate) mod clab;
+pub(crate) mod down;
+pub(crate) mod exec;
+pub(crate) mod matrix;
+mod options;
+pub(crate) mod run;
+pub(crate) mod up;

@@ -1,0 +1,132 @@
+//! `glb-lab run`.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use glbd_report::Folder;
+use glbd_scenario::{Results, Run, Scheme, Stream};
+
+use super::options::{FabricOptions, PeeringOption, mode_of};
+use crate::capture::Capture;
+use crate::cli::{bad_input, print, say};
+use crate::fabric::{Fabric, Plan, has_hash_seed};
+use crate::host::{Sandbox, with_own_nodes};
+use crate::measure::{self, TooFast, check_fabric, check_traffic};
+use crate::scale::Scale;
+
+/// How often a scale of our own choosing is slowed down before giving up.
+const RETRIES: usize = 3;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    fabric: FabricOptions,
+    #[command(flatten)]
+    peering: PeeringOption,
+    /// The schemes to compare: ecmp, wcmp, dlb or glb
+    #[arg(
+        long,
+        value_name = "SCHEMES",
+        value_delimiter = ',',
+        default_value = "ecmp,dlb,glb"
+    )]
+    lb: Vec<Scheme>,
+    /// Print JSON instead of a table
+    #[arg(long)]
+    json: bool,
+    /// Also write the results as JSON and CSV, and a page with plots
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Capture BGP and Router-Info on every link, as DIR/SCHEME-SEED.pcap
+    #[arg(long, value_name = "DIR")]
+    pcap: Option<PathBuf>,
+}
+
+pub(crate) fn run(args: Args) -> Result<()> {
+    let modes = args.lb.iter().map(|&scheme| mode_of(scheme));
+    let modes = modes.collect::<Result<Vec<_>>>()?;
+    let mut plan = args.fabric.plan(modes[0], args.peering.get())?;
+    let workload = plan.scenario.workload(plan.scenario.seed);
+    let check = |plan: &Plan| {
+        check_traffic(plan, &workload, has_hash_seed()).and_then(|()| check_fabric(plan))
+    };
+    check(&plan).map_err(bad_input)?;
+    let fitting = Scale::fitting(&plan.scenario, &workload.streams);
+
+    for folder in args.out.iter().chain(&args.pcap) {
+        Sandbox::output_folder(folder)?;
+    }
+    let folder = args.out.as_deref().map(Folder::create).transpose()?;
+    let sandbox = Sandbox::enter(None)?;
+    let mut retries = if args.fabric.scale.is_none() {
+        RETRIES
+    } else {
+        0
+    };
+    let mut runs = Vec::new();
+    while let Some(&scheme) = args.lb.get(runs.len()) {
+        plan.mode = modes[runs.len()];
+        match run_once(&sandbox, &args, &plan, &workload.streams, scheme) {
+            Ok(run) => runs.push(run),
+            Err(error) => {
+                let cause = error.downcast::<TooFast>()?;
+                let failure = format!(
+                    "at scale {}, this machine cannot offer the traffic: {cause}",
+                    plan.scale
+                );
+                plan.scale = plan.scale.slower(fitting);
+                if let Err(obstacle) = check(&plan) {
+                    bail!("{failure}. Nor can the lab run slower: {obstacle}");
+                }
+                if retries == 0 {
+                    bail!("{failure}. There is no result; try --scale {}", plan.scale);
+                }
+                retries -= 1;
+                say(format_args!("{failure}; slowing down"));
+            }
+        }
+    }
+
+    let results = Results::new(&plan.scenario, runs);
+    let printed = match args.json {
+        true => print(&serde_json::to_string_pretty(&results)?),
+        false => print(&glbd_report::table(&results)),
+    };
+    // Either may fail without costing the other its minutes of measurement.
+    if let Some(folder) = folder {
+        folder.write_all(&plan.scenario, &results)?;
+        say(format_args!(
+            "wrote {}",
+            folder.path().join(Folder::PAGE).display()
+        ));
+    }
+    printed
+}
+
+fn run_once(
+    sandbox: &Sandbox,
+    args: &Args,
+    plan: &Plan,
+    streams: &[Stream],
+    scheme: Scheme,
+) -> Result<Run> {
+    let length = plan.scale.real(measure::length(&plan.scenario, streams));
+    let (routers, scale) = (plan.stacks.len(), plan.scale);
+    say(format_args!(
+        "{scheme}: {routers} routers at scale {scale}, for {length:.1?}"
+    ));
+    with_own_nodes(|| {
+        let mut fabric = Fabric::build(sandbox, plan.clone())?;
+        let file = format!("{scheme}-{}.pcap", plan.scenario.seed);
+        let capture = args
+            .pcap
+            .as_ref()
+            .map(|folder| Capture::start(&fabric, &folder.join(file)));
+        let capture = capture.transpose()?;
+        fabric.start()?;
+        let run = measure::run(&fabric, streams, scheme, args.out.is_some());
+        fabric.check_routers()?;
+        capture.map(Capture::finish).transpose()?;
+        run
+    })
+}

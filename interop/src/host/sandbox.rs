@@ -1,0 +1,138 @@
+//! The namespaces that hold a whole lab.
+//!
+//! The lab runs as process 1 of a process namespace, with its own network and its files in a
+//! private tmpfs. When that process ends, for whatever reason, the kernel kills the routers and
+//! frees the rest. So there is no clean-up code, and none that could fail to run.
+
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::Path;
+use std::{process, thread};
+
+use anyhow::{Context, Result, ensure};
+use nix::mount::{MsFlags, mount};
+use nix::sched::{CloneFlags, unshare};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::signal::{SigSet, Signal};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::{self, ForkResult, Pid};
+
+use super::namespace::mount_new;
+use super::registry;
+
+/// Proof that this process is inside a lab's namespaces.
+pub(crate) struct Sandbox {
+    /// Joins the lab to the process that the user started. If that one dies, the lab ends.
+    lifeline: UnixStream,
+    listener: Option<UnixListener>,
+    /// Whether root inside is root outside too, and so may become other users.
+    pub(crate) real_root: bool,
+}
+
+impl Sandbox {
+    /// Forks, and returns only in the child. The parent exits with the child's status.
+    ///
+    /// With a `name`, `exec` and `down` can find the lab. Call this before starting any thread.
+    pub(crate) fn enter(name: Option<&str>) -> Result<Sandbox> {
+        let user = unistd::geteuid();
+        if !user.is_root() {
+            become_root().context(
+                "cannot make a user namespace: run as root, or allow unprivileged user namespaces",
+            )?;
+        }
+        unshare(CloneFlags::CLONE_NEWPID).context(
+            "cannot make namespaces: in a container, glb-lab needs `docker run --privileged`",
+        )?;
+        let (outer, lifeline) = UnixStream::pair()?;
+        // SAFETY: the process has one thread, so the child inherits no held lock.
+        #[allow(unsafe_code)]
+        if let ForkResult::Parent { child } = unsafe { unistd::fork() }? {
+            drop(lifeline);
+            process::exit(wait_for(child, outer));
+        }
+        drop(outer);
+
+        let listener = name.map(|name| registry::claim(user, name)).transpose()?;
+        isolate().context("cannot make the lab's network and mount namespaces")?;
+        let mut watched = lifeline.try_clone()?;
+        thread::spawn(move || {
+            if watched.read_exact(&mut [0]).is_err() {
+                process::exit(1);
+            }
+        });
+        Ok(Sandbox {
+            lifeline,
+            listener,
+            real_root: user.is_root(),
+        })
+    }
+
+    /// Makes a folder for results, which the lab must be able to see from inside.
+    pub(crate) fn output_folder(folder: &Path) -> Result<()> {
+        let name = folder.display();
+        fs::create_dir_all(folder).with_context(|| format!("cannot make {name}"))?;
+        let hidden = folder.canonicalize()?.starts_with("/run");
+        ensure!(
+            !hidden,
+            "cannot write in {name}: a lab has a /run of its own"
+        );
+        Ok(())
+    }
+
+    /// Lets the user's command return, and keeps the lab until `down` or SIGTERM.
+    /// `background` runs meanwhile.
+    pub(crate) fn stay(mut self, background: impl FnOnce() + Send + 'static) -> Result<()> {
+        let signals = SigSet::from_iter([Signal::SIGTERM, Signal::SIGCHLD]);
+        signals.thread_block()?;
+        unistd::setsid()?;
+        let null = File::options().read(true).write(true).open("/dev/null")?;
+        unistd::dup2_stdin(&null)?;
+        unistd::dup2_stdout(&null)?;
+        unistd::dup2_stderr(&null)?;
+        self.lifeline.write_all(&[0])?;
+
+        if let Some(listener) = self.listener {
+            // A caller only wants our process ID, which it gets by connecting.
+            thread::spawn(move || listener.incoming().for_each(drop));
+        }
+        thread::spawn(background);
+        while signals.wait()? == Signal::SIGCHLD {
+            // Orphans fall to this thread. Other threads wait for their own children.
+            let flags = WaitPidFlag::WNOHANG | WaitPidFlag::__WNOTHREAD;
+            while waitpid(None, Some(flags)).is_ok_and(|status| status.pid().is_some()) {}
+        }
+        Ok(())
+    }
+}
+
+fn become_root() -> Result<()> {
+    let (user, group) = (unistd::geteuid(), unistd::getegid());
+    unshare(CloneFlags::CLONE_NEWUSER)?;
+    fs::write("/proc/self/setgroups", "deny")?;
+    fs::write("/proc/self/uid_map", format!("0 {user} 1"))?;
+    fs::write("/proc/self/gid_map", format!("0 {group} 1"))?;
+    Ok(())
+}
+
+fn isolate() -> Result<()> {
+    unshare(CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWNET)?;
+    let none = None::<&str>;
+    mount(none, "/", none, MsFlags::MS_REC | MsFlags::MS_PRIVATE, none)?;
+    mount_new("proc", "/proc")?;
+    mount_new("tmpfs", "/run")?;
+    // A lab keeps a few sockets open in every node.
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    Ok(setrlimit(Resource::RLIMIT_NOFILE, most, most)?)
+}
+
+/// The status to exit with: the lab's own, or success once it says that it stays.
+fn wait_for(lab: Pid, mut lifeline: UnixStream) -> i32 {
+    if lifeline.read_exact(&mut [0]).is_ok() {
+        return i32::from(lifeline.write_all(&[0]).is_err());
+    }
+    match waitpid(lab, None) {
+        Ok(WaitStatus::Exited(_, status)) => status,
+        _ => 1,
+    }
+}

@@ -1,0 +1,186 @@
+//! What a live lab cannot do. It refuses these rather than approximate them.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use glbd_scenario::{FlowControl, Marking, Workload};
+use glbd_types::{Rate, Span};
+
+use crate::fabric::{Peering, Plan};
+use crate::traffic::MOST_FLOWS_OF_A_PAIR;
+
+const MOST_SWITCHES: usize = 256;
+const MOST_NODES: usize = 2048;
+const MOST_FLOWS: u64 = 4_000_000;
+/// Under this a link could not carry its own keepalives and Router-Info in time.
+const SLOWEST_LINK: Rate = Rate::from_bits_per_second(100_000);
+/// A third of the shortest default tick. A veth adds no delay, which only matters for longer ones.
+const LONGEST_DELAY: Span = Span::from_micros(5);
+const LONGEST_RUN: Duration = Duration::from_secs(24 * 3600);
+
+fn require(holds: bool, cause: impl Into<String>) -> Result<(), String> {
+    holds.then_some(()).ok_or_else(|| cause.into())
+}
+
+/// Whether the plan's nodes and links can be built.
+pub(crate) fn check_fabric(plan: &Plan) -> Result<(), String> {
+    let (scenario, topology) = (&plan.scenario, plan.topology());
+    require(
+        topology.switch_count() <= MOST_SWITCHES && topology.nodes().len() <= MOST_NODES,
+        format!("a lab holds at most {MOST_SWITCHES} switches, and {MOST_NODES} nodes in all"),
+    )?;
+    for name in topology.nodes().iter().map(|node| &node.name) {
+        require(
+            is_plain_name(name),
+            format!(
+                "`{name}` cannot name a namespace: use up to 63 letters, digits, `-`, `_` and `.`"
+            ),
+        )?;
+    }
+    let changed = scenario.events.iter().map(|event| {
+        let mut link = topology[event.link].clone();
+        event.apply(&mut link);
+        link
+    });
+    for link in topology.links().iter().cloned().chain(changed) {
+        let [a, b] = link.ends.map(|end| plan.name(end));
+        let it = format!("the link between {a} and {b}");
+        require(
+            link.loss == 0.0,
+            format!("{it} has `loss`, and a live link loses nothing"),
+        )?;
+        require(
+            link.delay <= LONGEST_DELAY && scenario.switch.latency <= LONGEST_DELAY,
+            format!(
+                "{it} or its switch has a delay of over {LONGEST_DELAY}, and a live one has none"
+            ),
+        )?;
+        require(
+            plan.scale.rate(link.rate) >= SLOWEST_LINK,
+            format!(
+                "at scale {}, {it} would be slower than {SLOWEST_LINK}",
+                plan.scale
+            ),
+        )?;
+    }
+    require(
+        scenario.glb.report_delay == Span::ZERO,
+        "a live lab cannot delay reports: remove `glb.report_delay`",
+    )?;
+    for (switch, stack) in topology.switches().zip(&plan.stacks) {
+        require(
+            plan.peering != Peering::Unnumbered || stack.kind.can_be_unnumbered(),
+            format!(
+                "{stack} on {} has no unnumbered sessions",
+                plan.name(switch)
+            ),
+        )?;
+        let glb = plan.router(switch).glb;
+        let valid = glb.law.validate().and(glb.router_info.validate());
+        valid.map_err(|cause| {
+            format!(
+                "at scale {}, a time of [glb] is too long: {cause}",
+                plan.scale
+            )
+        })?;
+    }
+    Ok(())
+}
+
+fn is_plain_name(name: &str) -> bool {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+    name.len() < 64 && name.starts_with(char::is_alphanumeric) && name.chars().all(allowed)
+}
+
+/// Whether the workload can be played, on a kernel with or without a hash seed for each router.
+pub(crate) fn check_traffic(plan: &Plan, workload: &Workload, seeds: bool) -> Result<(), String> {
+    let (scenario, topology) = (&plan.scenario, plan.topology());
+    if let Some(job) = workload.jobs.first() {
+        return Err(format!(
+            "`{}` traffic needs a RoCE transport, and a live lab plays only `constant` traffic",
+            job.kind
+        ));
+    }
+    require(
+        scenario.switch.flow_control == FlowControl::None,
+        "a veth has no link flow control: add --set switch.flow_control=none",
+    )?;
+    let mut flows = HashMap::<_, u64>::new();
+    for stream in &workload.streams {
+        require(
+            stream.marking == Marking::default(),
+            "a live port has one queue for all traffic: remove `dscp` and `priority`",
+        )?;
+        *flows.entry((stream.from, stream.to)).or_default() += u64::from(stream.flows);
+    }
+    require(
+        flows
+            .values()
+            .all(|&count| count <= MOST_FLOWS_OF_A_PAIR.into())
+            && flows.values().sum::<u64>() <= MOST_FLOWS,
+        format!(
+            "a lab plays at most {MOST_FLOWS} flows, and {MOST_FLOWS_OF_A_PAIR} between two nodes"
+        ),
+    )?;
+    require(
+        plan.scale.real(super::length(scenario, &workload.streams)) <= LONGEST_RUN,
+        format!("at scale {}, a run would last over a day", plan.scale),
+    )?;
+    if let Some(stack) = plan.stacks.iter().find(|stack| !stack.kind.forwards()) {
+        return Err(format!(
+            "{stack} installs no routes, so it cannot carry traffic"
+        ));
+    }
+    require(
+        seeds || topology.nodes().iter().all(|node| node.tier <= 2),
+        "before Linux 6.11 all routers hash alike, which would leave paths of this fabric unused",
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::plan;
+
+    fn refusal(tables: &str) -> String {
+        let plan = plan(tables);
+        let workload = plan.scenario.workload(1);
+        let checked = check_fabric(&plan).and_then(|()| check_traffic(&plan, &workload, true));
+        checked.err().unwrap_or_default()
+    }
+
+    #[test]
+    fn what_linux_cannot_do_is_refused_with_its_cause() {
+        let link = "between = ['leaf1', 'spine2']";
+        let stream = "[[traffic]]\nkind = 'constant'\nfrom = 'leaf1'\nto = 'leaf2'\nrate = '1G'";
+        assert_eq!(refusal(stream), "");
+        for (tables, cause) in [
+            (
+                format!("[[link]]\n{link}\nloss = 0.1"),
+                "leaf1 and spine2 has `loss`",
+            ),
+            (
+                format!("[[event]]\nat = '1ms'\n{link}\ndelay = '1ms'"),
+                "has a delay",
+            ),
+            (
+                format!("[[link]]\n{link}\nrate = '10M'"),
+                "slower than 100k",
+            ),
+            ("glb.report_delay = '1us'".into(), "cannot delay reports"),
+            (format!("{stream}\nflows = 65000"), "between two nodes"),
+            (
+                stream
+                    .replace("constant", "flow")
+                    .replace("rate = '1G'", "size = '1MB'"),
+                "only `constant`",
+            ),
+        ] {
+            assert!(
+                refusal(&tables).contains(cause),
+                "{tables}: {}",
+                refusal(&tables)
+            );
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! A lab is the scenario in slow motion: rates are divided by the scale, and times multiplied.
+//! Sizes stay, so the same packets cross the same queues.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use glbd_scenario::{Scenario, Stream};
+use glbd_types::{Rate, Span};
+
+/// What one core of a modest machine sends and forwards with time to spare.
+const PACKETS_PER_SECOND: f64 = 30_000.0;
+/// The same for all routers' link samples and reports together.
+const LINK_SAMPLES_PER_SECOND: f64 = 6_000.0;
+/// Under this, the scheduler's jitter is a large part of a tick of the weight law.
+const SHORTEST_TICK: Duration = Duration::from_millis(4);
+const LARGEST: u32 = 100_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Scale(u32);
+
+impl Scale {
+    pub(crate) const fn new(factor: u32) -> Scale {
+        Scale(factor)
+    }
+
+    /// The fastest scale that a modest machine should manage.
+    pub(crate) fn fitting(scenario: &Scenario, streams: &[Stream]) -> Scale {
+        let links = scenario.topology.links();
+        let fastest = links.iter().map(|link| link.rate).max().unwrap_or_default();
+        let tick = scenario.glb.law.tick_for(fastest).as_secs_f64();
+        let packet_size = scenario.transport.packet_size().bytes() as f64;
+        let needs = [
+            peak_bytes_per_second(streams) / packet_size / PACKETS_PER_SECOND,
+            2.0 * links.len() as f64 / tick / LINK_SAMPLES_PER_SECOND,
+            SHORTEST_TICK.as_secs_f64() / tick,
+        ];
+        Scale::at_least(needs.into_iter().fold(1.0, f64::max))
+    }
+
+    /// What to try after this scale was too fast.
+    pub(crate) fn slower(self, fitting: Scale) -> Scale {
+        Scale::at_least(self.factor() * 2.0).max(fitting)
+    }
+
+    /// Rounds up to two digits.
+    fn at_least(factor: f64) -> Scale {
+        let step = 10_f64.powf(factor.log10().floor() - 1.0).max(1.0);
+        let rounded = (factor / step - 1e-9).ceil() * step;
+        Scale((rounded as u32).min(LARGEST))
+    }
+
+    pub(crate) fn factor(self) -> f64 {
+        self.0.into()
+    }
+
+    pub(crate) fn rate(self, rate: Rate) -> Rate {
+        Rate::from_bits_per_second(rate.bits_per_second() / u64::from(self.0))
+    }
+
+    /// How long a span of the scenario lasts on the clock.
+    pub(crate) fn real(self, span: Span) -> Duration {
+        span.duration().saturating_mul(self.0)
+    }
+}
+
+fn peak_bytes_per_second(streams: &[Stream]) -> f64 {
+    let mut changes: Vec<(Span, i128)> = Vec::new();
+    for stream in streams {
+        let rate = i128::from(stream.rate.bits_per_second());
+        changes.push((stream.start, rate));
+        changes.extend(stream.stop.map(|stop| (stop, -rate)));
+    }
+    changes.sort();
+    let totals = changes.iter().scan(0, |total, (_, change)| {
+        *total += change;
+        Some(*total)
+    });
+    totals.max().unwrap_or(0) as f64 / 8.0
+}
+
+impl FromStr for Scale {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Scale, String> {
+        let factor = text.parse().ok().filter(|n| (1..=LARGEST).contains(n));
+        factor
+            .map(Scale)
+            .ok_or_else(|| format!("a scale is a whole number from 1 to {LARGEST}"))
+    }
+}
+
+impl fmt::Display for Scale {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::scenario;
+
+    fn fitting(streams: &[&str]) -> u32 {
+        let entry = |keys| {
+            format!("[[traffic]]\nkind = 'constant'\nfrom = 'leaf1'\nto = 'leaf2'\n{keys}\n")
+        };
+        let scenario = scenario(&streams.iter().map(entry).collect::<String>());
+        Scale::fitting(&scenario, &scenario.workload(1).streams).0
+    }
+
+    #[test]
+    fn light_traffic_is_scaled_for_a_tick_of_4_ms() {
+        assert_eq!(fitting(&["rate = '1G'"]), 250);
+    }
+
+    #[test]
+    fn heavy_traffic_is_scaled_by_its_peak() {
+        // 1T is 29.9 million packets of 4,178 bytes a second.
+        assert_eq!(fitting(&["rate = '1T'", "rate = '1T'"]), 2000);
+        let in_turn = ["rate = '1T'\nstop = '1ms'", "rate = '1T'\nstart = '1ms'"];
+        assert_eq!(fitting(&in_turn), 1000);
+    }
+}

@@ -1,0 +1,26 @@
+//! What the unit tests share.
+
+use glbd_scenario::Scenario;
+
+use crate::fabric::Plan;
+use crate::scale::Scale;
+
+/// Two leaves and two spines at 100G for 4 ms, with these tables added. Unless they have
+/// traffic, leaf1 sends a little to leaf2.
+pub(crate) fn scenario(tables: &str) -> Scenario {
+    let traffic = match tables.contains("[[traffic]]") {
+        true => "",
+        false => "traffic = [{ kind = 'constant', from = 'leaf1', to = 'leaf2', rate = '1G' }]",
+    };
+    let text = format!(
+        "duration = '4ms'\n\
+         topology = {{ kind = 'clos', leaves = 2, spines = 2, link_rate = '100G' }}\n\
+         switch.flow_control = 'none'\n{traffic}\n{tables}"
+    );
+    Scenario::parse("test", &text, &[]).unwrap()
+}
+
+/// [`scenario`] with glbd everywhere, a thousand times slower.
+pub(crate) fn plan(tables: &str) -> Plan {
+    Plan::new(scenario(tables), Scale::new(1000))
+}
