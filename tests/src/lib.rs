@@ -1,1 +1,18 @@
-//! End-to-end tests of the built programs.
+//! Drives the built programs as a user would, for the end-to-end tests in `tests/`.
+//!
+//! ```no_run
+//! let lab = glbd_tests::Lab::up(&["remote-congestion", "--peer", "spine2=frr"]);
+//! assert_eq!(lab.paths("leaf1", "10.64.1.0/24").len(), 2);
+//! ```
+//!
+//! - `programs`: finding and running `glb-lab`, `fwd-sim` and `glbd`
+//! - `lab`: [`Lab`], a fabric that is up
+//! - `deploy`: [`Deployment`], which stands in for containerlab
+
+mod deploy;
+mod lab;
+mod programs;
+
+pub use deploy::{Deployment, Runtime};
+pub use lab::{Lab, Path};
+pub use programs::{built, command, failure, json_of, repository, scenario_file};

@@ -1,0 +1,18 @@
+# From the top of the repository:  docker build -t glbd -f etc/Dockerfile .
+ARG BUILD_IMAGE=rust:1.95-slim-bookworm
+ARG BASE_IMAGE=debian:12-slim
+
+FROM $BUILD_IMAGE AS build
+COPY . /src
+# A build image that already has the programs in /out/bin needs no Rust.
+RUN [ -x /out/bin/glbd ] || cargo install --locked --path /src/bgpd --root /out
+
+FROM $BASE_IMAGE
+RUN apt-get update \
+ && apt-get install -y --no-install-recommends iproute2 iputils-ping tcpdump \
+ && rm -r /var/lib/apt/lists/* \
+ && apt-get clean
+COPY --from=build /out/bin/glbd /out/bin/glbctl /usr/local/bin/
+# Healthy means that glbd answers. Waiting for its neighbours would deadlock an ordered deploy.
+HEALTHCHECK --interval=5s --timeout=3s CMD ["glbctl", "show", "summary"]
+ENTRYPOINT ["glbd"]

@@ -1,0 +1,98 @@
+use std::thread;
+
+use glbd_testkit::{eventually, output_of};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::command;
+
+/// A lab that is up until it is dropped. Make it inside `in_private_network`, so that its name
+/// is free and it dies with the test.
+pub struct Lab(());
+
+/// One path of a route, as `glbctl show routes` has it.
+#[derive(Debug, Deserialize)]
+pub struct Path {
+    pub interface: String,
+    pub next_hop: String,
+    pub next_next_hops: Vec<String>,
+    pub weight: f64,
+}
+
+impl Lab {
+    /// Takes the arguments of `glb-lab up`.
+    #[track_caller]
+    pub fn up(args: &[&str]) -> Lab {
+        output_of(command("glb-lab", &["up"]).args(args));
+        Lab(())
+    }
+
+    /// Runs a shell script on a node, and expects success.
+    #[track_caller]
+    pub fn sh(&self, node: &str, script: &str) -> String {
+        output_of(&mut command(
+            "glb-lab",
+            &["exec", node, "--", "sh", "-ec", script],
+        ))
+    }
+
+    #[track_caller]
+    pub fn json(&self, node: &str, script: &str) -> Value {
+        serde_json::from_str(&self.sh(node, script)).expect("JSON")
+    }
+
+    /// Edits a glbd's config with a `sed` script, and reloads it.
+    #[track_caller]
+    pub fn reconfigure(&self, node: &str, edit: &str) {
+        self.sh(
+            node,
+            &format!("sed -i '{edit}' /run/glbd/glbd.toml && glbctl reload"),
+        );
+    }
+
+    /// Kills a node's glbd, which gets no chance to tidy up.
+    pub fn kill_glbd(&self, node: &str) {
+        self.sh(node, "kill -s KILL $(cat /run/glbd/glbd.pid)");
+    }
+
+    /// Starts glbd again on a node, with the config that is there now.
+    pub fn start_glbd(&self, node: &str) {
+        let script = "cd /run/glbd; glbd --config glbd.toml >> glbd.log 2>&1 & echo $! > glbd.pid";
+        self.sh(node, script);
+    }
+
+    /// The paths that a glbd uses, in the order of their interfaces.
+    pub fn paths(&self, node: &str, prefix: &str) -> Vec<Path> {
+        let shown = self.json(node, "glbctl show routes --json");
+        let routes = shown["routes"].as_array().expect("a list of routes");
+        let route = routes.iter().find(|route| route["prefix"] == prefix);
+        let paths = route.map(|route| Vec::<Path>::deserialize(&route["paths"]).expect("paths"));
+        let mut paths = paths.unwrap_or_default();
+        paths.sort_by(|a, b| a.interface.cmp(&b.interface));
+        paths
+    }
+
+    /// Waits until a ping from one node's own address is answered by another address.
+    #[track_caller]
+    pub fn reaches(&self, node: &str, from: &str, to: &str) {
+        let ping = || self.sh(node, &format!("ping -c 1 -W 1 -I {from} {to} 2>&1 || true"));
+        eventually("an answer", ping, |output| output.contains(" 1 received"));
+    }
+}
+
+impl Drop for Lab {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            let logs = [
+                "exec",
+                "leaf1",
+                "--",
+                "sh",
+                "-c",
+                "tail -n 25 /run/glb-lab/*/*.log",
+            ];
+            let _ = command("glb-lab", &logs).status();
+        }
+        let _ = command("glb-lab", &["down"]).status();
+    }
+}

@@ -1,0 +1,71 @@
+//! The simulator and the kernel must agree, when both balance 4,096 flows per flow.
+
+use glbd_testkit::namespaces;
+use glbd_tests::{json_of, scenario_file};
+
+const SETTINGS: &str = r#"
+duration = "16ms"
+warmup = "8ms"
+switch = { buffer = "8MB", flow_control = "none" }
+balancing.granularity = "flow"
+"#;
+
+fn agree_within_five_percent(fabric: &str) {
+    if !namespaces() {
+        return;
+    }
+    let (_file, path) = scenario_file(&format!("{SETTINGS}{fabric}"));
+    let [simulated, live] = ["fwd-sim", "glb-lab"].map(|program| {
+        let results = json_of(program, &["run", &path, "--lb", "ecmp,glb"]);
+        [0, 1].map(|run| results["runs"][run]["max_link_load"].as_f64().unwrap())
+    });
+    let figures = format!("ECMP and GLB: simulated {simulated:.3?}, live {live:.3?}");
+    println!("{figures}");
+    for (simulated, live) in simulated.into_iter().zip(live) {
+        assert!((live / simulated - 1.0).abs() <= 0.05, "{figures}");
+    }
+    assert!(live[1] < 0.9 * live[0], "GLB should matter here. {figures}");
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn on_remote_congestion() {
+    agree_within_five_percent(
+        r#"
+        topology = { kind = "clos", leaves = 2, spines = 2, link_rate = "100G" }
+        traffic = [
+            { kind = "constant", from = "leaf1", to = "leaf2", rate = "35G", flows = 4032 },
+            { kind = "constant", from = "spine1", to = "leaf2", rate = "90G", flows = 64 },
+        ]"#,
+    );
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn on_three_spines_with_a_slow_link() {
+    agree_within_five_percent(
+        r#"
+        topology = { kind = "clos", leaves = 3, spines = 3, link_rate = "100G" }
+        link = [{ between = ["spine1", "leaf3"], rate = "50G" }]
+        traffic = [{ kind = "constant", from = "leaf1..2", to = "leaf3", rate = "90G", flows = 2048 }]"#,
+    );
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn on_five_stages() {
+    agree_within_five_percent(
+        r#"
+        topology = { kind = "clos", pods = 2, leaves = 2, spines = 2, superspines = 2 }
+        link = [
+            { between = ["spine1", "super1"], rate = "25G" },
+            { between = ["spine1", "super2"], rate = "25G" },
+            { between = ["super1", "spine3"], rate = "25G" },
+            { between = ["super1", "spine4"], rate = "25G" },
+        ]
+        traffic = [
+            { kind = "constant", from = "leaf1", to = "leaf3", rate = "60G", flows = 2048 },
+            { kind = "constant", from = "leaf2", to = "leaf4", rate = "60G", flows = 2048 },
+        ]"#,
+    );
+}

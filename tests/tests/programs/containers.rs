@@ -1,0 +1,162 @@
+//! Real containers of the image, deployed as containerlab would.
+
+use std::net::UdpSocket;
+use std::process::Command;
+use std::sync::mpsc::{self, Sender, TryRecvError};
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use glbd_testkit::{eventually, output_of, sh, skip};
+use glbd_tests::{Deployment, Runtime, built, repository};
+
+use crate::clab::shipped;
+
+/// `.ci/install` makes this one with debootstrap.
+const BASE_IMAGE: &str = "glbd-test-base";
+const IMAGE: &str = "glbd-test";
+const PACKET_SIZE: usize = 4000;
+
+/// Builds the real Dockerfile. Its build image already holds the programs, so nothing compiles.
+fn image() -> Option<Runtime> {
+    let base = Command::new("docker")
+        .args(["image", "inspect", BASE_IMAGE])
+        .output();
+    if !base.is_ok_and(|output| output.status.success()) || sh("id -u").trim() != "0" {
+        skip("it needs root, Docker, and the base image that .ci/install makes");
+        return None;
+    }
+    let context = tempfile::tempdir().unwrap();
+    for program in ["glbd", "glbctl"] {
+        fs::copy(built(program), context.path().join(program)).unwrap();
+    }
+    let prebuilt = format!("FROM {BASE_IMAGE}\nCOPY glbd glbctl /out/bin/\n");
+    fs::write(context.path().join("Dockerfile"), prebuilt).unwrap();
+    output_of(
+        Command::new("docker")
+            .args(["build", "-t", "glbd-test-build"])
+            .arg(context.path()),
+    );
+
+    let mut build = Command::new("docker");
+    build.args([
+        "build",
+        "--network=host",
+        "-t",
+        IMAGE,
+        "-f",
+        "etc/Dockerfile",
+        ".",
+    ]);
+    build.arg("--build-arg=BUILD_IMAGE=glbd-test-build");
+    build.arg(format!("--build-arg=BASE_IMAGE={BASE_IMAGE}"));
+    output_of(build.current_dir(repository("")));
+    Some(Runtime::Docker(IMAGE.into()))
+}
+
+/// Sends 1,024 flows from a node to host2, until the result is dropped.
+fn send(deployment: &Deployment, node: &str, source: &str, megabits: f64) -> Sender<()> {
+    let socket = deployment.within(node, || UdpSocket::bind((source, 0)).unwrap());
+    let gap = Duration::from_secs_f64(PACKET_SIZE as f64 * 8.0 / megabits / 1e6);
+    let (sending, stop) = mpsc::channel();
+    thread::spawn(move || {
+        let mut due = Instant::now();
+        let ports = (20_000..21_024).cycle();
+        for port in ports.take_while(|_| stop.try_recv() == Err(TryRecvError::Empty)) {
+            due += gap;
+            thread::sleep(due.saturating_duration_since(Instant::now()));
+            let _ = socket.send_to(&[0; PACKET_SIZE], ("10.1.2.2", port));
+        }
+    });
+    sending
+}
+
+/// The part of leaf1's traffic that goes to spine1 in the next second, by the kernel's counters.
+fn share_of_spine1(deployment: &Deployment) -> f64 {
+    let read = "cat /sys/class/net/eth[12]/statistics/tx_bytes";
+    let text = deployment.sh("leaf1", &format!("{read}; sleep 1; {read}"));
+    let bytes: Vec<f64> = text.lines().map(|line| line.parse().unwrap()).collect();
+    let [spine1, spine2] = [bytes[2] - bytes[0], bytes[3] - bytes[1]];
+    spine1 / (spine1 + spine2)
+}
+
+#[test]
+#[ignore = "needs root and Docker"]
+fn containers_avoid_a_congested_link_and_recover_from_faults() {
+    let Some(runtime) = image() else { return };
+    let deployment = Deployment::new(&shipped("three-stage"), runtime);
+    let share = || share_of_spine1(&deployment);
+    let balances_then_avoids_spine1 = || {
+        deployment.sh(
+            "leaf1",
+            "glbctl wait --route 10.1.2.0/24 --paths 2 --timeout 60s",
+        );
+        eventually("an even split", share, |share| (0.4..0.6).contains(share));
+        let _congestion = send(&deployment, "spine1", "10.0.1.1", 90.0);
+        eventually("spine1 avoided", share, |&share| share < 0.15);
+    };
+    deployment.reaches("host1", "10.1.2.2");
+    let _traffic = send(&deployment, "host1", "10.1.1.2", 35.0);
+    balances_then_avoids_spine1();
+
+    // A restart kills the process, and takes every link with it.
+    let spine1 = deployment.container("spine1");
+    sh(&format!("docker kill {spine1} && docker start {spine1}"));
+    let far_ends = || {
+        ["leaf1", "leaf2"]
+            .map(|leaf| deployment.sh(leaf, "ls /sys/class/net"))
+            .concat()
+    };
+    eventually("the links gone", far_ends, |names| !names.contains("eth1"));
+    deployment.reaches("host1", "10.1.2.2");
+    let [to_leaf1, to_leaf2] = [0, 2];
+    [to_leaf1, to_leaf2]
+        .into_iter()
+        .for_each(|link| deployment.plug(link));
+    ["spine1", "leaf1", "leaf2"]
+        .into_iter()
+        .for_each(|node| deployment.configure(node));
+    balances_then_avoids_spine1();
+
+    deployment.sh("leaf2", "ip link delete eth1");
+    eventually("spine1 unused", share, |&share| share < 0.01);
+    deployment.plug(to_leaf2);
+    ["spine1", "leaf2"]
+        .into_iter()
+        .for_each(|node| deployment.configure(node));
+    balances_then_avoids_spine1();
+
+    let inspect = |field| {
+        sh(&format!(
+            "docker inspect -f '{{{{.State.{field}}}}}' {spine1}"
+        ))
+    };
+    eventually(
+        "health",
+        || inspect("Health.Status"),
+        |status| status == "healthy\n",
+    );
+    assert!(
+        !sh(&format!("docker logs {spine1}")).contains('\x1b'),
+        "colour in the log"
+    );
+    sh(&format!("docker stop {spine1}"));
+    assert_eq!(inspect("ExitCode"), "0\n");
+}
+
+#[test]
+#[ignore = "needs root and Docker"]
+fn an_exported_lab_comes_up_from_its_mounted_configs() {
+    let Some(runtime) = image() else { return };
+    let deployment = Deployment::new(&shipped("five-stage"), runtime);
+    deployment.reaches("host1", "10.128.3.2");
+    deployment.sh(
+        "leaf1",
+        "glbctl wait --route 10.128.3.0/24 --paths 2 --timeout 60s",
+    );
+    assert!(
+        deployment
+            .sh("spine1", "tc qdisc show dev eth3")
+            .contains("rate 25Mbit")
+    );
+    deployment.sh("spine1", "tcpdump --version");
+}

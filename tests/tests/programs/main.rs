@@ -1,0 +1,10 @@
+//! End-to-end tests. The ignored ones need namespaces, and some need other BGP stacks or Docker.
+
+mod agreement;
+mod clab;
+mod containers;
+mod interop;
+mod lifecycle;
+mod live;
+mod pitfalls;
+mod restart;
