@@ -14,6 +14,8 @@ const PACKETS_PER_SECOND: f64 = 30_000.0;
 const LINK_SAMPLES_PER_SECOND: f64 = 6_000.0;
 /// Under this, the scheduler's jitter is a large part of a tick of the weight law.
 const SHORTEST_TICK: Duration = Duration::from_millis(4);
+/// A queue must last through the scheduler's stalls, or they would cause drops of their own.
+const SHORTEST_QUEUE: Duration = Duration::from_millis(16);
 const LARGEST: u32 = 100_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,10 +32,14 @@ impl Scale {
         let fastest = links.iter().map(|link| link.rate).max().unwrap_or_default();
         let tick = scenario.glb.law.tick_for(fastest).as_secs_f64();
         let packet_size = scenario.transport.packet_size().bytes() as f64;
+        let layouts = scenario.buffer_layouts();
+        let queue = layouts.iter().map(|layout| layout.lone_queue_bytes).min();
+        let queue = (queue.unwrap_or_default() as f64).max(packet_size);
         let needs = [
             peak_bytes_per_second(streams) / packet_size / PACKETS_PER_SECOND,
             2.0 * links.len() as f64 / tick / LINK_SAMPLES_PER_SECOND,
             SHORTEST_TICK.as_secs_f64() / tick,
+            SHORTEST_QUEUE.as_secs_f64() * fastest.bytes_per_second() / queue,
         ];
         Scale::at_least(needs.into_iter().fold(1.0, f64::max))
     }

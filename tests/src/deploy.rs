@@ -13,7 +13,8 @@ use crate::built;
 
 /// Containerlab's containers are privileged, so that glbd sets these itself. Not every Docker
 /// allows that, and `/proc/sys` is read-only in ours.
-const SYSCTLS: [&str; 4] = [
+const SYSCTLS: [&str; 5] = [
+    "ipv6.conf.all.disable_ipv6=0",
     "ipv4.ip_forward=1",
     "ipv6.conf.all.forwarding=1",
     "ipv4.fib_multipath_hash_policy=3",

@@ -37,7 +37,9 @@ impl Plan {
     pub(super) fn set_rate(&self, port: Channel, rate: Rate) -> String {
         let (interface, rate) = (self.interface(port), self.scale.rate(rate));
         let slack = rate.bytes_per_second() * TIMER_SLACK.as_secs_f64();
-        // A bucket must hold the largest frame, or the shaper drops that frame.
+        // The bucket adds to the queue, so it stays small beside it. But it must hold the largest
+        // frame, or the shaper drops that frame.
+        let slack = slack.min(self.shortest_queue() as f64 / 10.0);
         let burst = (slack as usize).max(self.mtu() + 100);
         let bits = rate.bits_per_second();
         format!(

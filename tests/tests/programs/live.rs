@@ -168,35 +168,6 @@ fn traffic_that_the_machine_cannot_offer_gives_no_result() {
 }
 
 #[test]
-fn what_a_lab_cannot_do_is_bad_input() {
-    for (args, cause) in [
-        (&["incast"][..], "only `constant` traffic"),
-        (
-            &["five-stage", "--set", "switch.flow_control=pfc"],
-            "no link flow control",
-        ),
-        (
-            &["five-stage", "--set", "topology.leavs=3"],
-            "did you mean `leaves`",
-        ),
-        (
-            &["five-stage", "--peer", "spine9=frr"],
-            "unknown node `spine9`",
-        ),
-        (&["five-stage", "--peer", "spine1=junos"], "not a stack"),
-        (
-            &["five-stage", "--peer", "spine1=openbgpd"],
-            "installs no routes",
-        ),
-        (&["five-stage", "--scale", "0"], "from 1 to"),
-        (&["no-such-file.toml"], "no-such-file.toml"),
-    ] {
-        let message = failure("glb-lab", &[&["run"], args].concat(), 2);
-        assert!(message.contains(cause), "{args:?}: {message}");
-    }
-}
-
-#[test]
 #[ignore = "needs namespaces"]
 fn the_report_has_the_kernels_weights_over_time() {
     if !namespaces() {

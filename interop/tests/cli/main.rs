@@ -1,0 +1,3 @@
+//! The `glb-lab` command, where it needs no namespaces and no other program.
+
+mod refusals;

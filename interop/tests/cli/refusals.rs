@@ -1,0 +1,22 @@
+use std::process::Command;
+
+#[test]
+fn what_a_lab_cannot_do_is_bad_input() {
+    for (args, cause) in [
+        ("incast", "only `constant` traffic"),
+        ("five-stage --lb spray", "only in the simulator"),
+        ("five-stage --set switch.flow_control=pfc", "no link flow"),
+        ("five-stage --set topology.leavs=3", "did you mean `leaves`"),
+        ("five-stage --peer spine9=frr", "unknown node `spine9`"),
+        ("five-stage --peer spine1=junos", "not a stack"),
+        ("five-stage --peer spine1=openbgpd", "installs no routes"),
+        ("five-stage --scale 0", "from 1 to"),
+        ("no-such-file.toml", "no-such-file.toml"),
+    ] {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_glb-lab"));
+        let output = command.arg("run").args(args.split(' ')).output().unwrap();
+        let message = String::from_utf8_lossy(&output.stderr);
+        assert!(message.contains(cause), "{args}: {message}");
+        assert_eq!((output.status.code(), output.stdout.len()), (Some(2), 0));
+    }
+}
