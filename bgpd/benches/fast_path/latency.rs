@@ -4,8 +4,10 @@
 //! program hears from the leaf's kernel that the spine's share has fallen. Each is followed by a
 //! trial of the floor: one UDP datagram over the same link to a thread that replaces a group.
 
+use std::io::{Read, Write};
 use std::net::{Ipv4Addr, UdpSocket};
 use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
 use glbd::{Client, api};
@@ -26,7 +28,7 @@ const LEAST_FALL: f64 = 0.02;
 const FLOOR_PROTOCOL: u8 = 4;
 
 struct Spine {
-    client: Client,
+    control: UnixStream,
     _daemon: Glbd,
     _destination: Peer,
 }
@@ -53,15 +55,27 @@ impl Spine {
         destination.announce_all(&Peer::table(11, ROUTES), &from.to_string(), &[]);
         destination.end_of_rib();
         Spine {
-            client: Client::new(daemon.path("socket")).unwrap(),
+            control: UnixStream::connect(daemon.path("socket")).unwrap(),
             _daemon: daemon,
             _destination: destination,
         }
     }
 
-    fn set_quality(&mut self, quality: Quality) {
-        let qualities = api::Qualities::from([("down".to_owned(), Some(quality))]);
-        self.client.put("quality", &qualities).unwrap();
+    fn request_quality(&mut self, quality: Quality) {
+        let body = format!("{{\"down\":{quality:2}}}");
+        let head = format!(
+            "PUT /v1/quality HTTP/1.1\r\nHost: glbd\r\nContent-Length: {}",
+            body.len()
+        );
+        self.control
+            .write_all(format!("{head}\r\n\r\n{body}").as_bytes())
+            .unwrap();
+    }
+
+    fn read_answer(&mut self) {
+        let mut answer = [0; 1024];
+        let length = self.control.read(&mut answer).unwrap();
+        assert!(answer.starts_with(b"HTTP/1.1 200") && answer[..length].ends_with(b"}\n"));
     }
 }
 
@@ -168,10 +182,12 @@ impl Bench {
         let (before, floor) = (self.share, self.floor.1);
         let (spine, sign) = if before >= 0.5 { (0, 1.0) } else { (1, -1.0) };
         let start = Instant::now();
-        self.spines[spine].set_quality(Quality::WORST);
+        self.spines[spine].request_quality(Quality::WORST);
         let fell = |group, share| group != floor && (before - share) * sign > LEAST_FALL;
         let daemons = self.time_until(start, fell);
-        self.spines[spine].set_quality(Quality::BEST);
+        self.spines[spine].read_answer();
+        self.spines[spine].request_quality(Quality::BEST);
+        self.spines[spine].read_answer();
 
         self.pause();
         let start = Instant::now();

@@ -258,8 +258,8 @@ impl Bgp {
         let was_draining = self.speaker().summary().draining;
         self.speaker_mut().set_drain(draining);
         let what = match draining {
-            true => "neighbours are asked to avoid this router",
-            false => "neighbours may use this router again",
+            true => "drain: on, so neighbours avoid this router",
+            false => "drain: off, so neighbours use this router again",
         };
         let changes = (draining != was_draining).then(|| {
             tracing::info!(event = "drain", "{what}");

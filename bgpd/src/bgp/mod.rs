@@ -28,6 +28,7 @@ use anyhow::Context;
 use glbd_kernel::{Monitor, Netlink, Topic};
 use glbd_speaker::{ConnectionId, Forwarding, Speaker};
 use glbd_types::{NeighborId, Time};
+use nix::sys::wait::{WaitPidFlag, waitpid};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::{Notify, mpsc};
 use tokio::task::JoinSet;
@@ -99,6 +100,7 @@ pub(crate) struct Signals {
     terminate: Signal,
     interrupt: Signal,
     hangup: Signal,
+    child: Signal,
 }
 
 impl Signals {
@@ -107,6 +109,7 @@ impl Signals {
             terminate: signal(SignalKind::terminate())?,
             interrupt: signal(SignalKind::interrupt())?,
             hangup: signal(SignalKind::hangup())?,
+            child: signal(SignalKind::child())?,
         })
     }
 }
@@ -225,6 +228,7 @@ impl Bgp {
                 }
                 Some(question) = questions.recv() => question(&mut self),
                 _ = signals.hangup.recv() => drop(self.reload(false)),
+                _ = signals.child.recv() => reap_orphans(),
                 _ = signals.terminate.recv() => break,
                 _ = signals.interrupt.recv() => break,
             }
@@ -299,6 +303,11 @@ impl Bgp {
         let _ = tokio::time::timeout(FAREWELL, all_closed).await;
         let _ = self.fast_path.ask(|worker| worker.withdraw()).await;
     }
+}
+
+/// In a container, what `docker exec` leaves running becomes our child.
+fn reap_orphans() {
+    while waitpid(None, Some(WaitPidFlag::WNOHANG)).is_ok_and(|status| status.pid().is_some()) {}
 }
 
 async fn sleep_until(clock: Clock, deadline: Option<Time>) {

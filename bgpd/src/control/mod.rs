@@ -29,7 +29,7 @@ pub(crate) use socket::ControlSocket;
 
 use crate::bgp::{Bgp, Question};
 use crate::config::Config;
-use crate::fast_path::{FastPath, Worker};
+use crate::fast_path::{FastPath, Worker, run_promptly};
 use http::Rejection;
 
 /// Further clients wait until one leaves.
@@ -108,7 +108,10 @@ impl Server {
             }
         }
         let thread = std::thread::Builder::new().name("api".into());
-        thread.spawn(move || runtime.block_on(std::future::pending::<()>()))?;
+        thread.spawn(move || {
+            run_promptly();
+            runtime.block_on(std::future::pending::<()>())
+        })?;
         Ok(questions)
     }
 }

@@ -16,6 +16,7 @@ mod worker;
 
 use std::sync::Arc;
 use std::sync::mpsc::{self, SyncSender};
+use std::time::Duration;
 
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use tokio::sync::oneshot;
@@ -28,6 +29,14 @@ use crate::config::Config;
 
 /// A sender that finds so many waiting blocks, for the few microseconds that one takes.
 const MAX_COMMANDS: usize = 1024;
+
+/// Has the calling thread preempt busy ones when it wakes, where the kernel can do that.
+pub(crate) fn run_promptly() {
+    const SHORTEST_SLICE: Duration = Duration::from_micros(100);
+    if let Err(error) = glbd_kernel::sys::request_time_slice(SHORTEST_SLICE) {
+        tracing::debug!(%error, "a thread keeps the usual time slice");
+    }
+}
 
 type Command = Box<dyn FnOnce(&mut Worker) + Send>;
 

@@ -2,7 +2,7 @@ use std::sync::mpsc::Receiver;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use glbd_kernel::{Event, Monitor, Topic, sys};
+use glbd_kernel::{Event, Monitor, Topic};
 use glbd_router::{GlbHalf, GlbSettings, Quality};
 use glbd_types::{GroupId, Handover, LinkId, Span, Time};
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
@@ -24,8 +24,6 @@ pub(super) const BATCH: usize = 64;
 const IDLE_TICK: Duration = Duration::from_millis(20);
 /// After a change, stay alert for so many ticks, so that its reports go out on time.
 const ALERT_TICKS: u32 = 8;
-/// The shortest that Linux grants.
-const TIME_SLICE: Duration = Duration::from_micros(100);
 
 const COMMANDS: u64 = 0;
 const TIMER: u64 = 1;
@@ -88,9 +86,7 @@ impl Worker {
     }
 
     pub(super) fn run(mut self) {
-        if let Err(error) = sys::request_time_slice(TIME_SLICE) {
-            tracing::debug!(%error, "the GLB thread keeps the usual time slice");
-        }
+        super::run_promptly();
         let mut events = [EpollEvent::empty(); 8];
         loop {
             let timeout = self.prepare_to_wait();
@@ -153,10 +149,12 @@ impl Worker {
         let _ = self.wake.write(1);
     }
 
-    /// Gives the time of a change, and ends any rest.
+    /// Gives the time of a change, and cuts any rest short. The overdue sample still waits a
+    /// little, since it takes the kernel's lock, which the change may need for a group.
     fn change(&mut self) -> Time {
-        self.resting_until = Time::ZERO;
         self.last_change = self.clock.now();
+        let soon = self.last_change + self.half.tick_interval() / 2;
+        self.resting_until = self.resting_until.min(soon);
         self.last_change
     }
 
