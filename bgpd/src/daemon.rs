@@ -84,6 +84,9 @@ fn run(config: Config, source: Source) -> anyhow::Result<()> {
         let (asn, router_id) = (config.asn, config.router_id);
         let version = env!("CARGO_PKG_VERSION");
         tracing::info!(version, asn, %router_id, config = %source, "starting");
+        if source.overrides_environment() {
+            tracing::warn!("GLBD_ASN and its kin are not used, since there is a config file");
+        }
         if config.sets_sysctls() {
             sysctl::apply(&config);
         }

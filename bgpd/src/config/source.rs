@@ -35,16 +35,18 @@ impl From<String> for Refusal {
 
 impl Source {
     pub(crate) fn choose(named: Option<PathBuf>) -> Source {
-        let described = || {
-            ["GLBD_ASN", "GLBD_ROUTER_ID"]
-                .iter()
-                .any(|name| variable(name).is_some())
-        };
         match named {
             Some(path) => Source::File(path),
-            None if described() && !Path::new(DEFAULT_FILE).exists() => Source::Environment,
+            None if described_by_environment() && !Path::new(DEFAULT_FILE).exists() => {
+                Source::Environment
+            }
             None => Source::File(DEFAULT_FILE.into()),
         }
+    }
+
+    /// Whether variables describe a config that is not the one in use.
+    pub(crate) fn overrides_environment(&self) -> bool {
+        matches!(self, Source::File(_)) && described_by_environment()
     }
 
     pub(crate) fn load(&self) -> Result<Config, Refusal> {
@@ -73,6 +75,12 @@ impl fmt::Display for Source {
             Source::Environment => f.write_str(ENVIRONMENT),
         }
     }
+}
+
+fn described_by_environment() -> bool {
+    variable("GLBD_ASN")
+        .or(variable("GLBD_ROUTER_ID"))
+        .is_some()
 }
 
 /// An empty variable counts as unset, as templates leave them.

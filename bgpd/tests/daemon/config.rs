@@ -164,6 +164,9 @@ fn the_running_config_has_groups_applied_and_loads_again() {
 
 #[test]
 fn the_environment_can_stand_for_the_file() {
+    if Path::new("/etc/glbd/glbd.toml").exists() {
+        return glbd_testkit::skip("an installed config comes before the environment");
+    }
     let check = |variables: &[(&str, &str)]| {
         let output = glbd()
             .arg("--check")
