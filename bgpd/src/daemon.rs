@@ -47,7 +47,7 @@ pub fn main() -> ExitCode {
     }
     let source = Source::choose(arguments.config);
     match source.load() {
-        Err(refusal) => fail(2, &refusal.full),
+        Err(cause) => fail(2, &cause),
         Ok(_) if arguments.check => print(format!("{source} is valid\n").as_bytes()),
         Ok(config) => match run(config, source) {
             Ok(()) => ExitCode::SUCCESS,

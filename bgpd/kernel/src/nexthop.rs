@@ -84,10 +84,30 @@ impl Netlink {
 
     /// The kernel refuses this while the link has no carrier. When the carrier goes, it deletes
     /// the gateway, then any group left empty and that group's routes, and announces none of it.
+    ///
+    /// It also refuses an address outside the link's subnets.
     pub fn add_gateway(&mut self, protocol: u8, gateway: Gateway) -> Result<NexthopId, Error> {
+        self.add_gateway_with(0, protocol, gateway)
+    }
+
+    /// As [`add_gateway`](Self::add_gateway), for a router known to be on the link whatever its address.
+    pub fn add_onlink_gateway(
+        &mut self,
+        protocol: u8,
+        gateway: Gateway,
+    ) -> Result<NexthopId, Error> {
+        self.add_gateway_with(RTNH_F_ONLINK, protocol, gateway)
+    }
+
+    fn add_gateway_with(
+        &mut self,
+        flags: u32,
+        protocol: u8,
+        gateway: Gateway,
+    ) -> Result<NexthopId, Error> {
         let mut nhmsg = [family(gateway.address), 0, protocol, 0, 0, 0, 0, 0];
-        // The caller knows the link, so the kernel need not find a connected route to it.
-        nhmsg[4..].copy_from_slice(&RTNH_F_ONLINK.to_ne_bytes());
+
+        nhmsg[4..].copy_from_slice(&flags.to_ne_bytes());
         self.requests
             .clear()
             .begin(RTM_NEWNEXTHOP, CREATE, &nhmsg)

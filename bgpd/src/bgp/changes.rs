@@ -10,7 +10,7 @@ use glbd_types::LinkId;
 
 use super::Bgp;
 use super::neighbors::{Neighbor, expand};
-use crate::config::{Config, Refusal};
+use crate::config::Config;
 use crate::interfaces::Interfaces;
 use crate::{api, sysctl};
 
@@ -209,14 +209,13 @@ impl Bgp {
     pub(crate) fn reload(&mut self, dry_run: bool) -> Result<api::Changes, String> {
         let outcome = self.try_reload(dry_run);
         if !dry_run {
-            let brief = outcome.as_ref().map_err(|refusal| &refusal.brief);
             self.reloading
-                .check("reload, so the earlier config still runs", brief);
+                .check("reload, so the earlier config still runs", outcome.as_ref());
         }
-        outcome.map_err(|refusal| refusal.full)
+        outcome
     }
 
-    fn try_reload(&mut self, dry_run: bool) -> Result<api::Changes, Refusal> {
+    fn try_reload(&mut self, dry_run: bool) -> Result<api::Changes, String> {
         let config = self.source.load()?;
         let own_changes = self.config.changes_to(&config)?;
         self.catch_up_with_kernel();

@@ -18,7 +18,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use peering::{Peering, Peers, Secret};
-pub(crate) use source::{Refusal, Source};
+pub(crate) use source::Source;
 pub(crate) use tables::{FibSettings, Glob, LogFormat, LogLevel, LogSettings};
 
 use peering::PeeringTable;

@@ -17,22 +17,6 @@ pub(crate) enum Source {
     Environment,
 }
 
-/// Why a config cannot be used.
-#[derive(Debug)]
-pub(crate) struct Refusal {
-    /// On one line, for logs.
-    pub(crate) brief: String,
-    /// With a quote of the line at fault, unless the config may hold a secret.
-    pub(crate) full: String,
-}
-
-impl From<String> for Refusal {
-    fn from(full: String) -> Refusal {
-        let brief = full.clone();
-        Refusal { brief, full }
-    }
-}
-
 impl Source {
     pub(crate) fn choose(named: Option<PathBuf>) -> Source {
         match named {
@@ -49,7 +33,7 @@ impl Source {
         matches!(self, Source::File(_)) && described_by_environment()
     }
 
-    pub(crate) fn load(&self) -> Result<Config, Refusal> {
+    pub(crate) fn load(&self) -> Result<Config, String> {
         let text = match self {
             Source::File(path) => glbd_tomlfile::read_text(path, 16),
             Source::Environment => text_from_environment(),
@@ -57,13 +41,15 @@ impl Source {
         let text = text.map_err(|error| error.brief())?;
         let document = Document::parse(&self.to_string(), &text);
         let config = document.and_then(|document| Config::from_document(&document));
-        // The key may be misspelt.
-        config.map_err(|error| match text.to_lowercase().contains("sword") {
-            true => error.brief().into(),
-            false => Refusal {
-                brief: error.brief(),
-                full: error.to_string(),
-            },
+        // Any line that a person wrote may hold a password, under a misspelt key. The text that
+        // we made of the plain variables holds none, and cannot be looked up by its line.
+        let is_ours = matches!(self, Source::Environment) && variable("GLBD_TOML").is_none();
+        config.map_err(|error| {
+            if is_ours {
+                error.to_string()
+            } else {
+                error.brief()
+            }
         })
     }
 }

@@ -59,11 +59,20 @@ impl Gateways {
         let unreachable = || format!("the kernel has no route to next hop {next_hop}");
         let gateway = self.gateway(path).ok_or_else(unreachable)?;
         let id = self.ids.entry(gateway).or_insert_with(|| {
-            let added = netlink.add_gateway(self.protocol, gateway);
+            // A first hop is the kernel's own word. A neighbour's is for the kernel to check.
+            let added = match path.link {
+                Some(_) => netlink.add_gateway(self.protocol, gateway),
+                None => netlink.add_onlink_gateway(self.protocol, gateway),
+            };
             self.made.extend(added.as_ref().ok());
             added.map_err(|error| format!("next hop {next_hop}: {error}"))
         });
         Ok((gateway, id.clone()?))
+    }
+
+    /// One of the kernel's refusals since the last audit.
+    pub(super) fn refusal(&self) -> Option<&String> {
+        self.ids.values().filter_map(|id| id.as_ref().err()).min()
     }
 
     /// Forgets those that the kernel no longer has as we made them, and all that was remembered.

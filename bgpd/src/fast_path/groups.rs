@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use glbd_kernel::{Member, Netlink, Nexthop, NexthopId, Resilience, Target};
+use glbd_kernel::{Member, Netlink, Nexthop, NexthopId, Owner, Resilience, Target};
 use glbd_types::{GroupId, PathGroup, Time};
 
 use super::gateways::Gateways;
@@ -60,7 +60,9 @@ pub(crate) struct Groups {
     leftovers: Vec<NexthopId>,
     next_audit: Option<Time>,
     pub(super) writes: u64,
-    pub(super) problem: Problem,
+    refused_since: Option<Time>,
+    refused: Problem,
+    listing: Problem,
 }
 
 impl Groups {
@@ -81,7 +83,9 @@ impl Groups {
             leftovers: Vec::new(),
             next_audit: None,
             writes: 0,
-            problem: Problem::default(),
+            refused_since: None,
+            refused: Problem::default(),
+            listing: Problem::default(),
         };
         // No nexthop has this ID, but the kernel looks at our privilege first.
         let probe = groups.netlink.delete_nexthop(NexthopId(0));
@@ -92,14 +96,40 @@ impl Groups {
         let ours = groups
             .read()
             .context("cannot list nexthops, which came with Linux 5.3")?;
-        for nexthop in ours.into_values() {
-            groups.owned.insert(nexthop.id);
-            groups.leftovers.push(nexthop.id);
-            if let Target::Gateway(gateway) = nexthop.target {
-                groups.gateways.adopt(gateway, nexthop.id);
+        groups
+            .adopt(settings.owner(), &ours)
+            .context("cannot list the kernel's routes")?;
+        Ok(groups)
+    }
+
+    /// Takes over what an earlier run's routes use. The protocol alone does not make an object
+    /// ours, since other daemons call theirs `bgp` too.
+    fn adopt(
+        &mut self,
+        owner: Owner,
+        present: &HashMap<NexthopId, Nexthop>,
+    ) -> Result<(), glbd_kernel::Error> {
+        let mut used = HashSet::new();
+        self.netlink
+            .routes(|route| used.extend(route.nexthop.filter(|_| route.owner == owner)))?;
+        for group in used.iter().filter_map(|id| present.get(id)) {
+            let Target::Group(members, _) = &group.target else {
+                continue;
+            };
+            self.owned.insert(group.id);
+            for member in members.iter().filter_map(|member| present.get(&member.id)) {
+                if let Target::Gateway(gateway) = member.target {
+                    self.owned.insert(member.id);
+                    self.gateways.adopt(gateway, member.id);
+                }
             }
         }
-        Ok(groups)
+        self.leftovers.extend(&self.owned);
+        Ok(())
+    }
+
+    pub(super) fn problems(&self) -> impl Iterator<Item = String> {
+        self.listing.text().into_iter().chain(self.refused.text())
     }
 
     pub(crate) fn port(&self) -> u32 {
@@ -155,7 +185,7 @@ impl Groups {
         self.groups.clear();
         self.leftovers.clear();
         let outcome = self.remove_unused();
-        self.problem.check("remove our nexthops", outcome);
+        self.listing.check("remove our nexthops", outcome);
     }
 
     /// Whether another program's change to this object could have harmed a group.
@@ -251,9 +281,19 @@ impl Groups {
     /// Compares the kernel with what we last wrote, and queues every group for a second look.
     fn audit(&mut self, now: Time) {
         let outcome = self.remove_unused();
-        let Some(present) = self.problem.check("list the nexthops", outcome) else {
+        let Some(present) = self.listing.check("list the nexthops", outcome) else {
             return self.audit_by(now + AUDIT_INTERVAL);
         };
+        // A refusal is no news in the moment between a link's failure and BGP's answer to it.
+        let refusal = self.gateways.refusal();
+        self.refused_since = refusal.and(self.refused_since.or(Some(now)));
+        let lasting = self
+            .refused_since
+            .is_some_and(|since| now - since >= AUDIT_INTERVAL);
+        self.refused.check(
+            "use every path",
+            refusal.filter(|_| lasting).map_or(Ok(()), Err),
+        );
         if self.gateways.audit(&present) {
             // An object that someone changed stays in its groups until they are written again.
             self.audit_by(now + AUDIT_INTERVAL);

@@ -1,7 +1,7 @@
 use glbd_router::{Heard, LinkView, PathState, Quality};
 use glbd_types::{GroupId, LinkId, Path, Time};
 
-use super::Worker;
+use super::{Groups, Worker};
 use crate::api;
 
 /// Drops the digits that an `f32` does not have.
@@ -24,11 +24,8 @@ fn report(now: Time, heard: &Heard) -> api::Report {
 
 impl Worker {
     pub(crate) fn problems(&self) -> Vec<String> {
-        let groups = self
-            .groups
-            .as_ref()
-            .and_then(|groups| groups.problem.text());
-        let others = groups.into_iter().chain(self.links.problem.text());
+        let groups = self.groups.iter().flat_map(Groups::problems);
+        let others = groups.chain(self.links.problem.text());
         self.reports.problems().chain(others).collect()
     }
 

@@ -114,6 +114,9 @@ fn no_complaint_repeats_a_password() {
         "password = '31337",
         "pasword = '31337'",
         "password = ['31337']",
+        "passwd = '31337'",
+        "md5 = '31337'",
+        "key 31337",
     ] {
         let (status, complaint) = check(&format!(
             "{}[[neighbor]]\ninterface = 'e*'\n{line}\n",

@@ -198,6 +198,7 @@ fn a_route_appears_when_the_carrier_does_with_no_new_update() {
         let (from, to) = ([192, 168, 1, 2].into(), ([192, 168, 1, 1], 179).into());
         let mut peer = inside("far", || Peer::connect_in_as(from, to, 2, 1)).reading();
         peer.announce(PREFIX, "10.0.0.7", &[]);
+        daemon.await_log("cannot use every path");
         for _ in 0..2 {
             let names_the_carrier =
                 |cause: &serde_json::Value| cause.to_string().contains("Carrier");
@@ -209,6 +210,9 @@ fn a_route_appears_when_the_carrier_does_with_no_new_update() {
         sh("ip route replace 10.0.0.0/24 via 192.168.1.2");
         await_paths(PREFIX, &BOTH[..1]);
         assert_eq!(daemon.counts("updates_received"), [1]);
+        daemon.until("show summary", "/problems", |problems| {
+            *problems == json!([])
+        });
     });
 }
 
@@ -371,5 +375,34 @@ fn sysctls_are_set_or_else_named() {
             sh("cd /proc/sys/net/ipv4; cat ip_forward nexthop_compat_mode"),
             "1\n0\n"
         );
+    });
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn another_daemons_bgp_nexthops_are_not_adopted() {
+    in_private_network(|| {
+        let (mut daemon, _peers) = two_paths("graceful_restart.deferral_time = '1s'");
+        daemon.stop(Signal::SIGKILL);
+        sh("ip nexthop add id 77 via 192.168.1.2 dev eth1 proto bgp
+            ip nexthop add id 78 group 77 proto bgp; ip nexthop add id 79 group 77 proto bgp
+            ip route add 198.18.0.0/24 nhid 78 table 100 proto bgp metric 2048");
+        daemon.start_again();
+        await_paths(PREFIX, &[]);
+        await_nexthops(3);
+        daemon.stop(Signal::SIGTERM);
+        assert_eq!(sh("ip nexthop show | cut -d ' ' -f 2"), "77\n78\n79\n");
+        assert_eq!(ip("route show table 100")[0]["nhid"], 78);
+    });
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn a_next_hop_outside_the_links_subnets_gets_no_traffic() {
+    in_private_network(|| {
+        let (_daemon, mut peers) = two_paths("");
+        peers[0].announce(PREFIX, "203.0.113.9", &[]);
+        await_paths(PREFIX, &BOTH[1..]);
+        assert!(!sh("ip nexthop show").contains("203.0.113.9"));
     });
 }
