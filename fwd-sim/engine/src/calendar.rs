@@ -164,6 +164,10 @@ impl Calendar {
         }
     }
 
+    pub(crate) fn events_this_nanosecond(&self) -> usize {
+        self.cursor
+    }
+
     /// Every event still to come, in no particular order.
     pub(crate) fn pending(&self) -> impl Iterator<Item = &Event> {
         let near = self.current[self.cursor..]

@@ -16,7 +16,8 @@ pub enum Error {
     ForeignWorkload,
     #[error("BGP did not converge on this topology")]
     NoConvergence,
-    #[error("cannot write the capture: {0}")]
+    /// The file could not be written.
+    #[error("{0}")]
     Capture(String),
     #[error("the run was cancelled")]
     Cancelled,

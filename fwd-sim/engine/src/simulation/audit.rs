@@ -5,6 +5,27 @@ use crate::event::Event;
 use crate::packet::classes_in;
 
 impl Simulation<'_> {
+    /// Fails a run whose events keep one another going with no time passing.
+    pub(super) fn audit_clock(&self) -> Result<(), String> {
+        let (net, workload) = (&self.plane.net, self.hosts.tasks.workload);
+        let events = net.calendar.events_this_nanosecond();
+        let flows = || {
+            workload
+                .streams
+                .iter()
+                .map(|stream| stream.flows as usize)
+                .sum::<usize>()
+        };
+        let most = || 16 * (workload.tasks.len() + flows() + net.ports.len());
+        match events
+            .checked_sub(1 << 24)
+            .is_some_and(|excess| excess > most())
+        {
+            true => Err(format!("time stands still at {} ps", net.now())),
+            false => Ok(()),
+        }
+    }
+
     pub(super) fn audit(&self) -> Result<(), String> {
         let net = &self.plane.net;
         let on_wire = |event: &Event| match event {

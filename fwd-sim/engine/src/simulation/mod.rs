@@ -133,6 +133,7 @@ impl<'a> Simulation<'a> {
                 progress.store(thousandths.start + done as u32, Ordering::Relaxed);
             }
             self.run_stretch();
+            self.audit_clock().map_err(Error::Audit)?;
         }
         self.audit().map_err(Error::Audit)
     }
