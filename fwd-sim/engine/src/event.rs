@@ -16,6 +16,10 @@ pub(crate) enum Event {
     /// Pacing lets a flow send again.
     FlowReady(FlowId),
     TransportTimer(FlowId),
+    /// A NIC may send its next pull.
+    PullTimer(PortId),
+    /// For the agent of a scheme.
+    LeafTimer(FlowId),
     TaskStart(u32),
     /// A NIC sticks (true) or recovers.
     NicStuck(PortId, bool),

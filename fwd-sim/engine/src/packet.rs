@@ -12,6 +12,10 @@ pub(crate) type Class = u8;
 
 /// The queue of BGP and Router-Info.
 pub(crate) const ROUTING_CLASS: Class = 7;
+/// The queue of NDP's headers, replies and pulls.
+pub(crate) const HEADER_CLASS: Class = 5;
+/// Stands for the ingress port of a packet that its node made, and that takes no buffer.
+pub(crate) const NO_INGRESS: PortId = PortId::MAX;
 const HOP_LIMIT: u8 = 64;
 
 #[inline]
@@ -63,6 +67,11 @@ pub(crate) enum Kind {
     Nack,
     /// DCQCN's congestion notification, or InfiniBand's BECN.
     Cnp,
+    /// What NDP's trimming leaves of a data packet.
+    Header,
+    Pull,
+    /// From one leaf's agent to another's.
+    Signal,
     Bgp,
     RouterInfo,
 }

@@ -1,5 +1,6 @@
 //! Load balancing: a [`Granularity`] says when to pick a path, and a [`PathChoice`] picks it.
 
+mod agent;
 mod granularity;
 mod group;
 mod schemes;
@@ -7,6 +8,7 @@ mod tables;
 
 use glbd_scenario::{Scenario, Scheme};
 
+pub(crate) use agent::{LeafAgent, Leaves};
 pub(crate) use group::Group;
 pub(crate) use schemes::{Weights, weights_of};
 pub(crate) use tables::Tables;
@@ -75,6 +77,7 @@ pub(crate) struct Balancer {
     pub(crate) tables: Tables,
     pub(crate) choice: Box<dyn PathChoice>,
     granularity: Box<dyn Granularity>,
+    agent: Option<Box<dyn LeafAgent>>,
     salt: u64,
     random: Random,
 }
@@ -86,7 +89,8 @@ impl Balancer {
         Balancer {
             tables: Tables::new(scenario, wiring, weights_of(scheme).is_some(), phases),
             choice: schemes::build(scheme, scenario, wiring),
-            granularity: granularity::build(scheme, scenario),
+            granularity: granularity::build(scheme, scenario, wiring),
+            agent: schemes::agent(scheme, scenario),
             salt: random.bits(),
             random,
         }

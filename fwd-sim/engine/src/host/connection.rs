@@ -1,6 +1,6 @@
 //! A queue pair: its messages, its transport and its congestion control, at both ends.
 
-use glbd_scenario::{Milestone, Scenario};
+use glbd_scenario::{Milestone, Scenario, TransportKind};
 use glbd_types::Rate;
 
 use super::Ends;
@@ -11,7 +11,7 @@ use crate::calendar::{Alarm, Calendar, Picos, picos};
 use crate::congestion::{self, CongestionControl};
 use crate::event::Event;
 use crate::network::{ByteTime, DataPlane};
-use crate::packet::{Class, Ecn, FlowId, Kind, Packet, Psn};
+use crate::packet::{Class, Ecn, FlowId, HEADER_CLASS, Kind, Packet, Psn};
 use crate::transport::{self, Reply, Transport};
 
 /// What all connections have in common.
@@ -21,17 +21,56 @@ pub(super) struct Profile {
     notification_class: Class,
     /// How long a connection tries without getting further.
     endurance: Picos,
+    /// NDP's: the receiver pulls, and its replies have a queue of their own.
+    pub(super) pulls: bool,
+    /// The early packets that a receiver that delivers in order can hold.
+    reorder_buffer: Option<u32>,
+    /// How far past its first unacknowledged packet a sender may go.
+    credits: Psn,
+    /// Of the longest path, when it is idle: its delays, and the hops that store a packet.
+    round_trip: (Picos, u64),
 }
 
 impl Profile {
     pub(super) fn new(scenario: &Scenario) -> Profile {
         let transport = &scenario.transport;
+        let topology = &scenario.topology;
+        let hops = 2 * topology
+            .nodes()
+            .iter()
+            .map(|node| u64::from(node.tier))
+            .max()
+            .unwrap_or(0);
+        let longest = topology
+            .links()
+            .iter()
+            .map(|link| picos(link.delay))
+            .max()
+            .unwrap_or(0);
         Profile {
+            pulls: transport.kind == TransportKind::Ndp,
+            reorder_buffer: transport.reorder_limit(),
+            credits: transport
+                .reorder_limit()
+                .filter(|_| transport.end_to_end_credits)
+                .unwrap_or(Psn::MAX),
+            round_trip: (2 * hops * (longest + picos(scenario.switch.latency)), hops),
             payload: transport.payload.bytes() as u16,
             overhead: transport.overhead.bytes() as u16,
             notification_class: scenario.switch.notification_queue(),
             endurance: picos(transport.timeout) * u64::from(transport.retries + 1),
         }
+    }
+
+    pub(super) fn full_packet(&self) -> u64 {
+        u64::from(self.payload + self.overhead)
+    }
+
+    /// In packets.
+    fn bandwidth_delay(&self, rate: Rate) -> Psn {
+        let (delays, hops) = self.round_trip;
+        let packets = delays.div_ceil(ByteTime::at(rate).of(self.full_packet()).max(1)) + hops + 1;
+        packets.try_into().unwrap_or(Psn::MAX)
     }
 }
 
@@ -54,6 +93,9 @@ pub(crate) struct Connection {
     pub(super) reordering: Reordering,
     pub(super) resent_bytes: u64,
     accepted_bytes: u64,
+    accepted_packets: u32,
+    /// Whether it is in line at its receiver to send a pull.
+    pub(super) is_pulling: bool,
     pub(crate) has_given_up: bool,
 }
 
@@ -62,13 +104,14 @@ impl Connection {
         id: FlowId,
         ends: Ends,
         scenario: &Scenario,
+        profile: &Profile,
         line_rate: Rate,
         is_test_port: bool,
     ) -> Connection {
         Connection {
             id,
             ends,
-            transport: transport::build(&scenario.transport),
+            transport: transport::build(&scenario.transport, profile.bandwidth_delay(line_rate)),
             control: congestion::build(&scenario.transport, line_rate),
             messages: Messages::default(),
             least_byte_time: if is_test_port {
@@ -84,6 +127,8 @@ impl Connection {
             reordering: Reordering::default(),
             resent_bytes: 0,
             accepted_bytes: 0,
+            accepted_packets: 0,
+            is_pulling: false,
             has_given_up: false,
         }
     }
@@ -93,15 +138,22 @@ impl Connection {
     }
 
     #[inline]
-    pub(super) fn next_packet(&mut self) -> Option<Psn> {
+    pub(super) fn next_packet(&mut self, profile: &Profile) -> Option<Psn> {
+        let limit = match profile.credits {
+            Psn::MAX => self.messages.packets,
+            credits => self
+                .messages
+                .packets
+                .min(self.transport.acknowledged() + credits),
+        };
         self.transport
-            .next_packet(self.messages.packets)
+            .next_packet(limit)
             .filter(|_| !self.has_given_up)
     }
 
     #[inline]
     pub(super) fn send(&mut self, calendar: &mut Calendar, profile: &Profile) -> Option<Packet> {
-        let (psn, now) = (self.next_packet()?, calendar.now());
+        let (psn, now) = (self.next_packet(profile)?, calendar.now());
         let size = self.messages.payload(psn, profile.payload) + profile.overhead;
         let packet = Packet::new(
             Kind::Data,
@@ -153,6 +205,7 @@ impl Connection {
         let receipt = self.transport.on_data(packet.psn);
         if receipt.accepted {
             self.accepted_bytes += packet.bytes() - u64::from(profile.overhead);
+            self.accepted_packets += 1;
             let received = self.transport.received();
             while let Some(task) = self.messages.next_received(received) {
                 tasks.reach(task, Milestone::Received, &mut plane.net.calendar);
@@ -177,28 +230,53 @@ impl Connection {
                 plane,
             );
         }
-        if let Some(Reply {
-            kind,
-            expected,
-            about,
-        }) = receipt.reply
-        {
-            let reply = Packet::new(
-                kind,
-                self.id,
-                self.ends.sender,
-                self.ends.class,
-                profile.overhead,
-            );
-            self.send_back(
-                Packet {
-                    psn: expected,
-                    extra: about,
-                    ..reply
-                },
-                plane,
-            );
+        if let Some(reply) = receipt.reply {
+            self.reply(reply, plane, profile);
         }
+    }
+
+    pub(super) fn on_header(&mut self, psn: Psn, plane: &mut DataPlane, profile: &Profile) {
+        if let Some(reply) = self.transport.on_header(psn) {
+            self.reply(reply, plane, profile);
+        }
+    }
+
+    /// False if it has none to send.
+    pub(super) fn send_pull(&mut self, plane: &mut DataPlane, profile: &Profile) -> bool {
+        let pull = self.transport.next_pull(self.messages.packets);
+        pull.map(|pull| self.reply(pull, plane, profile)).is_some()
+    }
+
+    /// If the reorder buffer is full, the packet that would drain it.
+    #[inline]
+    pub(super) fn awaited(&self, profile: &Profile) -> Option<Psn> {
+        let size = profile.reorder_buffer?;
+        let next = self.transport.received();
+        (self.accepted_packets - next >= size).then_some(next)
+    }
+
+    #[inline]
+    fn reply(&self, reply: Reply, plane: &mut DataPlane, profile: &Profile) {
+        let class = if profile.pulls {
+            HEADER_CLASS
+        } else {
+            self.ends.class
+        };
+        let packet = Packet::new(
+            reply.kind,
+            self.id,
+            self.ends.sender,
+            class,
+            profile.overhead,
+        );
+        self.send_back(
+            Packet {
+                psn: reply.expected,
+                extra: reply.about,
+                ..packet
+            },
+            plane,
+        );
     }
 
     #[inline]
@@ -209,8 +287,19 @@ impl Connection {
 
     /// At the sender.
     #[inline]
-    pub(super) fn on_reply(&mut self, packet: &Packet, calendar: &mut Calendar, tasks: &mut Tasks) {
+    pub(super) fn on_reply(
+        &mut self,
+        packet: &Packet,
+        calendar: &mut Calendar,
+        tasks: &mut Tasks,
+        profile: &Profile,
+    ) {
         let now = calendar.now();
+        // Replies that bring no progress can keep a transport's timer from ever ringing.
+        if self.alarm.is_set() && now > self.last_progress + profile.endurance {
+            self.has_given_up = true;
+            self.alarm.cancel();
+        }
         if self.has_given_up {
             return;
         }

@@ -4,10 +4,11 @@ mod connection;
 mod constant;
 mod messages;
 mod nic;
+mod receiving;
 mod reordering;
 mod tasks;
 
-use glbd_scenario::{DropCause, Marking, Milestone, NodeIndex, Scenario, Workload};
+use glbd_scenario::{FlowDisorder, Marking, Milestone, NodeIndex, Scenario, Workload};
 use glbd_types::Rate;
 
 pub(crate) use connection::Connection;
@@ -17,12 +18,13 @@ use crate::Error;
 use crate::calendar::{Calendar, Picos, picos};
 use crate::event::Event;
 use crate::network::DataPlane;
-use crate::packet::{Address, Class, FlowId, Kind, Packet, PortId, classes_in, peer};
+use crate::packet::{Address, Class, FlowId, PortId, peer};
 use crate::random::{Random, stream};
 use crate::wiring::Wiring;
 use connection::Profile;
 use constant::ConstantFlow;
 use nic::Nic;
+use reordering::Reordering;
 
 /// Where a flow runs.
 #[derive(Clone, Copy)]
@@ -71,6 +73,7 @@ impl<'a> Hosts<'a> {
             })
         };
         check_packet_counts(scenario, workload)?;
+        let profile = Profile::new(scenario);
         let mut connections = Vec::with_capacity(workload.connections.len());
         for (id, wanted) in (0..).zip(&workload.connections) {
             let node = &topology[wanted.from];
@@ -84,6 +87,7 @@ impl<'a> Hosts<'a> {
                 id,
                 ends,
                 scenario,
+                &profile,
                 line_rate,
                 !node.is_host(),
             ));
@@ -113,7 +117,7 @@ impl<'a> Hosts<'a> {
         Ok(Hosts {
             nics: wiring.nic_ports.iter().map(|_| Nic::default()).collect(),
             tasks: Tasks::new(workload, calendar),
-            profile: Profile::new(scenario),
+            profile,
             wiring,
             constant,
             connections,
@@ -146,7 +150,7 @@ impl<'a> Hosts<'a> {
     #[inline]
     fn line_up(&mut self, flow: FlowId, plane: &mut DataPlane) {
         let connection = &mut self.connections[flow as usize];
-        if !connection.is_lined_up && connection.next_packet().is_some() {
+        if !connection.is_lined_up && connection.next_packet(&self.profile).is_some() {
             connection.is_lined_up = true;
             let due = connection.may_send_at;
             self.enter_ring(flow, due, plane);
@@ -226,65 +230,49 @@ impl<'a> Hosts<'a> {
         }
     }
 
-    #[inline]
-    pub(crate) fn receive(
-        &mut self,
-        nic: usize,
-        port: PortId,
-        packet: &Packet,
-        plane: &mut DataPlane,
-    ) {
-        plane.pass(port, packet);
-        if self.nics[nic].is_stuck && !plane.is_lossless(packet.class) {
-            return plane.net.lose(peer(port), packet, DropCause::StuckNic);
-        }
-        plane.net.ledger.delivered_bytes += packet.bytes();
-        let count = self.connections.len();
-        match self.connections.get_mut(packet.flow as usize) {
-            None => self.constant[packet.flow as usize - count]
-                .reordering
-                .observe(packet.psn),
-            Some(connection) if packet.kind == Kind::Data => {
-                connection.on_data(packet, plane, &mut self.tasks, &self.profile)
-            }
-            Some(connection) => {
-                connection.on_reply(packet, &mut plane.net.calendar, &mut self.tasks);
-                self.line_up(packet.flow, plane);
-            }
-        }
-    }
-
     pub(crate) fn on_transport_timer(&mut self, flow: FlowId, plane: &mut DataPlane) {
         self.connections[flow as usize].on_timer(&mut plane.net.calendar, &self.profile);
         self.line_up(flow, plane);
-    }
-
-    pub(crate) fn set_stuck(&mut self, port: PortId, is_stuck: bool, plane: &mut DataPlane) {
-        self.nic(port).is_stuck = is_stuck;
-        for class in classes_in(plane.net.classes) {
-            if plane.is_lossless(class) {
-                plane
-                    .flow_control
-                    .hold(&mut plane.net, port, class, is_stuck);
-            }
-        }
-    }
-
-    pub(crate) fn is_stuck(&self, nic: usize) -> bool {
-        self.nics[nic].is_stuck
     }
 
     pub(crate) fn streams_have_ended(&self) -> bool {
         self.constant.iter().all(|flow| flow.due().is_none())
     }
 
-    pub(crate) fn max_out_of_order(&self) -> u32 {
-        let constant = self.constant.iter().map(|flow| flow.reordering.moa);
-        let sized = self
+    /// Those that were reordered or resent anything.
+    pub(crate) fn disordered_flows(&self, scenario: &Scenario) -> Vec<FlowDisorder> {
+        let workload = self.tasks.workload;
+        let sized = workload
             .connections
             .iter()
-            .map(|connection| connection.reordering.moa);
-        constant.chain(sized).max().unwrap_or(0)
+            .zip(&self.connections)
+            .map(|(wanted, flow)| {
+                (
+                    [wanted.from, wanted.to],
+                    &flow.reordering,
+                    flow.resent_bytes,
+                )
+            });
+        let pairs = workload
+            .streams
+            .iter()
+            .flat_map(|stream| (0..stream.flows).map(|_| [stream.from, stream.to]));
+        let constant = pairs
+            .zip(&self.constant)
+            .map(|(ends, flow)| (ends, &flow.reordering, 0));
+        let disordered = sized
+            .chain(constant)
+            .filter(|&(_, reordering, resent)| reordering.moa > 0 || resent > 0);
+        let describe = |(ends, reordering, resent_bytes): ([NodeIndex; 2], &Reordering, u64)| {
+            let mut flow = FlowDisorder::default();
+            [flow.from, flow.to] = ends.map(|node| scenario.topology[node].name.clone());
+            flow.max_out_of_order = reordering.moa.into();
+            flow.mean_out_of_order = reordering.mean_oa();
+            flow.reorder_buffer_bytes = flow.max_out_of_order * scenario.transport.payload.bytes();
+            flow.resent_bytes = resent_bytes;
+            flow
+        };
+        disordered.map(describe).collect()
     }
 
     pub(crate) fn resent_bytes(&self) -> u64 {

@@ -11,7 +11,13 @@ pub(super) struct Nic {
     ready: u8,
     last_class: Class,
     pub(super) is_stuck: bool,
+    /// Whether a `PullTimer` is on the calendar.
+    pub(super) is_pacing_pulls: bool,
+    /// The flows whose reorder buffers are full.
+    pub(super) full_buffers: u32,
     rings: [VecDeque<FlowId>; 8],
+    /// The flows that may have a pull to send.
+    pub(super) pulling: VecDeque<FlowId>,
 }
 
 impl Nic {

@@ -9,18 +9,24 @@ use crate::psn_set::PsnSet;
 pub(super) struct Reordering {
     arrived: PsnSet,
     pub(super) moa: u32,
+    total_oa: u64,
+    packets: u32,
 }
 
 impl Reordering {
     #[inline]
     pub(super) fn observe(&mut self, psn: Psn) {
         if !self.arrived.contains(psn) {
-            // Only counted when it could be a record.
-            if self.arrived.ceiling().saturating_sub(psn + 1) > self.moa {
-                self.moa = self.moa.max(self.arrived.count_above(psn));
-            }
+            let oa = self.arrived.count_above(psn);
+            self.moa = self.moa.max(oa);
+            self.total_oa += u64::from(oa);
+            self.packets += 1;
             self.arrived.insert(psn);
         }
+    }
+
+    pub(super) fn mean_oa(&self) -> f64 {
+        self.total_oa as f64 / f64::from(self.packets.max(1))
     }
 }
 
@@ -50,6 +56,10 @@ mod tests {
             assert_eq!(
                 Some(reordering.moa as usize),
                 (0..order.len()).map(overtaken).max()
+            );
+            assert_eq!(
+                reordering.total_oa as usize,
+                (0..order.len()).map(overtaken).sum::<usize>()
             );
         }
     }

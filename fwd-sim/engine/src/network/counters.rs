@@ -30,6 +30,7 @@ pub(crate) struct Ledger {
     pub(crate) injected_bytes: u64,
     pub(crate) delivered_bytes: u64,
     pub(crate) dropped: Tally,
+    pub(crate) trimmed: Tally,
     /// For each cause that has occurred: how many packets, and at which port first.
     pub(crate) drops: Vec<(DropCause, u64, PortId)>,
     /// Links crossed by data packets.
@@ -49,6 +50,6 @@ impl Ledger {
 
     pub(crate) fn bytes_in_flight(&self) -> Option<u64> {
         self.injected_bytes
-            .checked_sub(self.delivered_bytes + self.dropped.bytes)
+            .checked_sub(self.delivered_bytes + self.dropped.bytes + self.trimmed.bytes)
     }
 }

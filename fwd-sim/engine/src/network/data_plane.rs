@@ -11,14 +11,22 @@ use super::scheduler::Scheduler;
 use super::wred::Wred;
 use crate::event::Event;
 use crate::flow_control::{self, FlowControl, Frame};
-use crate::packet::{Class, Ecn, Kind, Packet, PortId, classes_in, peer};
+use crate::packet::{Class, Ecn, HEADER_CLASS, Kind, NO_INGRESS, Packet, PortId, classes_in, peer};
 use crate::random::{Random, stream};
+
+/// NDP's: a queue of this many packets cuts the next one down to a header of this size.
+#[derive(Clone, Copy)]
+struct Trimming {
+    queue: u32,
+    header: u16,
+}
 
 pub(crate) struct DataPlane {
     pub(crate) net: Network,
     pub(crate) flow_control: Box<dyn FlowControl>,
     scheduler: Scheduler,
     wred: Wred,
+    trimming: Option<Trimming>,
     /// The classes that flow control protects.
     lossless: u8,
     /// The classes of which flow control must see every packet, and not only those that queue.
@@ -30,7 +38,13 @@ pub(crate) struct DataPlane {
 
 impl DataPlane {
     pub(crate) fn new(scenario: &Scenario, mut net: Network, seed: u64) -> DataPlane {
-        let policies = scenario.switch.queues();
+        let mut policies = scenario.switch.queues();
+        let trims = scenario.transport.kind == scenario::TransportKind::Ndp;
+        if trims {
+            // With strict priority, headers could fill a slow link and leave it no data at all.
+            let weight = &mut policies[usize::from(HEADER_CLASS)].weight;
+            *weight = weight.saturating_mul(10);
+        }
         let lossless = super::mask(&policies, |policy| policy.lossless) & net.classes;
         let flow_control = flow_control::build(scenario, &mut net, lossless);
         let full_packet = scenario.transport.packet_size().bytes();
@@ -38,6 +52,10 @@ impl DataPlane {
         DataPlane {
             scheduler: Scheduler::new(&policies, net.ports.len(), net.classes, full_packet),
             wred: Wred::new(scenario, seed),
+            trimming: trims.then_some(Trimming {
+                queue: scenario.transport.ndp.queue,
+                header: scenario.transport.overhead.bytes() as u16,
+            }),
             metered: if flow_control.meters_every_packet() {
                 lossless
             } else {
@@ -107,12 +125,44 @@ impl DataPlane {
         {
             self.transmit(egress, packet);
             self.pass(ingress, &packet);
-        } else if let Err(cause) = self.admit(ingress, egress, &packet) {
-            self.pass(ingress, &packet);
-            self.net.refuse(egress, &packet, cause);
-        } else {
+        } else if self.set_aside(ingress, egress, &packet) {
             self.enqueue(ingress, egress, packet);
         }
+    }
+
+    /// Finds buffer for a packet, which must then be enqueued, now or later. Or else disposes of it.
+    #[inline]
+    pub(crate) fn set_aside(&mut self, ingress: PortId, egress: PortId, packet: &Packet) -> bool {
+        let trimming = self.trimming.filter(|_| packet.ecn != Ecn::NotCapable);
+        let outcome = match trimming {
+            Some(trimming)
+                if self.net.queues.get(egress, packet.class).packets >= trimming.queue =>
+            {
+                Err(DropCause::QueueFull)
+            }
+            _ => self.admit(ingress, egress, packet),
+        };
+        let Err(cause) = outcome else {
+            return true;
+        };
+        self.pass(ingress, packet);
+        match trimming.filter(|_| cause == DropCause::QueueFull) {
+            Some(Trimming { header: size, .. }) => {
+                self.net.trim(egress, packet, size);
+                self.originate(
+                    egress,
+                    Packet {
+                        kind: Kind::Header,
+                        size,
+                        class: HEADER_CLASS,
+                        ecn: Ecn::NotCapable,
+                        ..*packet
+                    },
+                );
+            }
+            None => self.net.refuse(egress, packet, cause),
+        }
+        false
     }
 
     /// Sends a packet that the port's own node has made. It takes none of a switch's buffer.
@@ -125,7 +175,7 @@ impl DataPlane {
         {
             self.transmit(port, packet);
         } else {
-            self.enqueue(port, port, packet);
+            self.enqueue(NO_INGRESS, port, packet);
         }
     }
 
@@ -184,7 +234,7 @@ impl DataPlane {
     }
 
     #[inline]
-    fn enqueue(&mut self, ingress: PortId, egress: PortId, packet: Packet) {
+    pub(crate) fn enqueue(&mut self, ingress: PortId, egress: PortId, packet: Packet) {
         self.net.queues.push(egress, packet, ingress);
         let port = &mut self.net.ports[egress as usize];
         port.queued_bytes += packet.bytes();
@@ -203,20 +253,13 @@ impl DataPlane {
         if self.net.queues.get(id, class).packets == 0 {
             port.waiting &= !(1 << class);
         }
-        if !self.holds_buffer(id, &queued) {
-        } else if self.is_lossless(class) {
+        if queued.holds_buffer() && self.is_lossless(class) {
             self.flow_control
                 .release(&mut self.net, queued.ingress, &queued.packet);
-        } else {
+        } else if queued.holds_buffer() {
             self.net.buffers.release(id, class, queued.packet.bytes());
         }
         queued
-    }
-
-    /// Whether a packet in this port's queue is charged to the switch's buffer.
-    #[inline]
-    pub(crate) fn holds_buffer(&self, port: PortId, queued: &Queued) -> bool {
-        !queued.packet.is_routing() && !self.net.port(port).is_nic
     }
 
     /// Handles `PortReady`. True if the port is free and has nothing queued that it may send.

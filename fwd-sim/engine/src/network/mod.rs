@@ -191,6 +191,20 @@ impl Network {
         self.lose(port, packet, cause);
     }
 
+    /// Counts the payload that is cut from a packet that was offered to this port.
+    fn trim(&mut self, port: PortId, packet: &Packet, header: u16) {
+        let payload = u64::from(packet.size - header);
+        self.refused_bytes[port as usize] += payload;
+        self.ledger.trimmed.add(payload);
+    }
+
+    /// How long a port will take to send all that it has.
+    #[inline]
+    pub(crate) fn backlog(&self, id: PortId) -> Picos {
+        let port = self.port(id);
+        port.busy_until.saturating_sub(self.now()) + port.byte_time.of(port.queued_bytes)
+    }
+
     /// Drops a packet that this port has sent.
     pub(crate) fn lose(&mut self, port: PortId, packet: &Packet, cause: DropCause) {
         if !packet.is_routing() {

@@ -1,16 +1,24 @@
 //! Packets that wait, as linked lists in one slab.
 
 use super::PerClass;
-use crate::packet::{Class, Packet, PortId};
+use crate::packet::{Class, NO_INGRESS, Packet, PortId};
 
 const END: u32 = u32::MAX;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Queued {
     pub(crate) packet: Packet,
-    /// The port that it came in by; its own port if this node made it.
+    /// The port that it came in by, or `NO_INGRESS`.
     pub(crate) ingress: PortId,
     next: u32,
+}
+
+impl Queued {
+    /// Whether it is charged to its switch's buffer.
+    #[inline]
+    pub(crate) fn holds_buffer(&self) -> bool {
+        self.ingress != NO_INGRESS
+    }
 }
 
 #[derive(Clone, Default)]

@@ -2,7 +2,7 @@
 
 use super::Simulation;
 use crate::event::Event;
-use crate::packet::classes_in;
+use crate::packet::{NO_INGRESS, classes_in};
 
 impl Simulation<'_> {
     /// Fails a run whose events keep one another going with no time passing.
@@ -35,25 +35,31 @@ impl Simulation<'_> {
         let mut in_flight: u64 = net.calendar.pending().map(on_wire).sum();
         let mut buffered = 0;
         let mut by_switch = vec![0; self.wiring.switches as usize];
-        for port in self.wiring.ports() {
-            let queued =
-                classes_in(net.port(port).waiting).flat_map(|class| net.queues.iter(port, class));
-            for queued in queued.filter(|queued| !queued.packet.is_routing()) {
-                in_flight += queued.packet.bytes();
-                if self.plane.holds_buffer(port, queued) {
-                    buffered += queued.packet.bytes();
-                    // A test port's headroom is outside the buffer.
-                    if self.wiring.channel(queued.ingress).is_some() {
-                        by_switch[self.wiring.node(port).index()] += queued.packet.bytes();
-                    }
-                }
+        let queued = self.wiring.ports().flat_map(|port| {
+            classes_in(net.port(port).waiting).flat_map(move |class| net.queues.iter(port, class))
+        });
+        let queued = queued
+            .map(|queued| (queued.ingress, queued.packet))
+            .chain(self.balancer.held());
+        for (ingress, packet) in queued.filter(|(_, packet)| !packet.is_routing()) {
+            in_flight += packet.bytes();
+            buffered += if ingress == NO_INGRESS {
+                0
+            } else {
+                packet.bytes()
+            };
+            // A test port's headroom is outside the buffer.
+            if self.wiring.channel(ingress).is_some() {
+                by_switch[self.wiring.node(ingress).index()] += packet.bytes();
             }
         }
         let ledger = &net.ledger;
         if ledger.bytes_in_flight() != Some(in_flight) {
             return Err(format!(
                 "{} bytes were sent, but {} were delivered, {} dropped and {in_flight} are in flight",
-                ledger.injected_bytes, ledger.delivered_bytes, ledger.dropped.bytes
+                ledger.injected_bytes,
+                ledger.delivered_bytes,
+                ledger.dropped.bytes + ledger.trimmed.bytes
             ));
         }
         if let Some(held) = by_switch

@@ -9,9 +9,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use glbd_scenario::{Deadlock, DeadlockKind, DropCause};
 
 use super::Simulation;
-use crate::packet::{Class, PortId, classes_in, peer};
+use crate::packet::{Class, NO_INGRESS, PortId, classes_in, peer};
 
-type QueueId = (PortId, Class);
+pub(super) type QueueId = (PortId, Class);
 /// For each queue, those that it waits for.
 type Waits = BTreeMap<QueueId, BTreeSet<QueueId>>;
 
@@ -27,7 +27,7 @@ impl Simulation<'_> {
         self.wiring.ports().flat_map(of_port)
     }
 
-    fn withholding(&self, (port, class): QueueId) -> u8 {
+    pub(super) fn withholding(&self, (port, class): QueueId) -> u8 {
         self.plane
             .flow_control
             .withholding(&self.plane.net, peer(port), class)
@@ -63,6 +63,13 @@ impl Simulation<'_> {
                 }
             }
         }
+        // What an agent holds has a timer, so it stands for a queue that is never stopped.
+        for (ingress, packet) in self.balancer.held() {
+            holders
+                .entry((ingress, packet.class))
+                .or_default()
+                .insert((NO_INGRESS, 0));
+        }
         let awaited = |queue: QueueId| {
             let counts = classes_in(self.withholding(queue))
                 .filter_map(|class| holders.get(&(peer(queue.0), class)));
@@ -90,12 +97,15 @@ impl Simulation<'_> {
     }
 
     pub(super) fn find_deadlock(&self) -> Option<Deadlock> {
+        if let Some(orderlock) = self.find_orderlock() {
+            return Some(orderlock);
+        }
         let cycle = find_cycle(self.frozen_queues())?;
         let names = cycle.into_iter().map(|queue| self.describe_queue(queue));
         Some(Deadlock::new(DeadlockKind::Pfc, names.collect()))
     }
 
-    fn describe_queue(&self, (port, class): QueueId) -> String {
+    pub(super) fn describe_queue(&self, (port, class): QueueId) -> String {
         format!(
             "{} queue {class}",
             self.wiring.describe(self.scenario, port)

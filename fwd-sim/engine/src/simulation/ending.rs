@@ -112,7 +112,9 @@ fn moves_traffic(event: &Event) -> bool {
     match event {
         Event::Arrival(_, packet) => !packet.is_routing(),
         Event::FlowReady(_) | Event::TaskStart(_) | Event::PeakRateAllows(_) => true,
-        Event::LinkChange(_) | Event::NicStuck(..) => true,
+        Event::LinkChange(_) | Event::NicStuck(..) | Event::LeafTimer(_) | Event::PullTimer(_) => {
+            true
+        }
         _ => false,
     }
 }

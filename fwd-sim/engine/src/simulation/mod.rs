@@ -3,20 +3,21 @@
 mod audit;
 mod diagnosis;
 mod ending;
+mod orderlock;
 mod outcome;
 mod series;
 
 use std::ops::Range;
 use std::sync::atomic::Ordering;
 
-use glbd_scenario::{CongestionControl, DropCause, Scenario, Scheme, Workload};
+use glbd_scenario::{CongestionControl, DropCause, Scenario, Scheme, TransportKind, Workload};
 
 use crate::balancing::{Balancer, weights_of};
 use crate::calendar::{NEVER, picos};
 use crate::event::Event;
 use crate::host::Hosts;
 use crate::network::{DataPlane, Network};
-use crate::packet::{Class, Packet, PortId, ROUTING_CLASS, peer};
+use crate::packet::{Class, HEADER_CLASS, Packet, PortId, ROUTING_CLASS, peer};
 use crate::routing::{Capture, Routers, Switches};
 use crate::wiring::Wiring;
 use crate::{Error, Fabric, Options};
@@ -44,7 +45,7 @@ pub(crate) struct Simulation<'a> {
 }
 
 /// The classes that the run uses, and the one that most of its flows are in.
-fn classes(scenario: &Scenario, workload: &Workload) -> (u8, Class) {
+fn classes(scenario: &Scenario, scheme: Scheme, workload: &Workload) -> (u8, Class) {
     let streams = workload.streams.iter().map(|stream| stream.marking);
     let markings = streams.chain(
         workload
@@ -58,9 +59,12 @@ fn classes(scenario: &Scenario, workload: &Workload) -> (u8, Class) {
         .max_by_key(|&class| flows[usize::from(class)])
         .unwrap_or(0);
     let mut classes = 1 << ROUTING_CLASS | 1 << main;
-    if scenario.transport.congestion_control != CongestionControl::None {
+    if scenario.transport.congestion_control != CongestionControl::None
+        || scheme == Scheme::Conweave
+    {
         classes |= 1 << scenario.switch.notification_queue();
     }
+    classes |= u8::from(scenario.transport.kind == TransportKind::Ndp) << HEADER_CLASS;
     (0..8).for_each(|class| classes |= u8::from(flows[class] > 0) << class);
     (classes, main)
 }
@@ -78,7 +82,7 @@ impl<'a> Simulation<'a> {
             wiring,
             converged,
         } = fabric;
-        let (classes, main_class) = classes(scenario, workload);
+        let (classes, main_class) = classes(scenario, scheme, workload);
         let mut net = Network::new(scenario, wiring, classes, main_class);
         let calendar = &mut net.calendar;
         calendar.schedule(picos(scenario.warmup), Event::WarmupOver);
@@ -169,11 +173,17 @@ impl<'a> Simulation<'a> {
         if !survived {
             return;
         }
-        if let Some(nic) = self.wiring.nic(port) {
-            self.hosts.receive(nic, port, &packet, &mut self.plane);
+        if self.wiring.nic(port).is_some() {
+            self.hosts.receive(port, &packet, &mut self.plane);
             if self.hosts.tasks.unfinished == 0 {
                 self.on_messages_done();
             }
+            return;
+        }
+        if !self
+            .balancer
+            .intercept(&mut self.plane, self.wiring, port, &mut packet)
+        {
             return;
         }
         packet.hops_left -= 1;
@@ -202,6 +212,10 @@ impl<'a> Simulation<'a> {
                     .on_timer(&mut plane.net, port, class, timer)
             }
             Event::TransportTimer(flow) => self.hosts.on_transport_timer(flow, plane),
+            Event::PullTimer(port) => self.hosts.send_pull(port, plane),
+            Event::LeafTimer(flow) => self
+                .balancer
+                .with_agent(plane, self.wiring, |agent, at| agent.on_timer(at, flow)),
             Event::TaskStart(task) => self.hosts.start_task(task, plane),
             Event::NicStuck(port, is_stuck) => self.hosts.set_stuck(port, is_stuck, plane),
             Event::SampleLinks => {

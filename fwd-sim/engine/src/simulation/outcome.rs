@@ -124,10 +124,20 @@ impl Simulation<'_> {
             .map(micros);
         run.ecn_marked_packets = total(|counters| counters.marked_packets);
         run.pause_frames = total(|counters| counters.pause_frames_sent);
-        run.max_out_of_order = self.hosts.max_out_of_order().into();
+        run.disordered_flows = self.hosts.disordered_flows(self.scenario);
+        run.max_out_of_order = run
+            .disordered_flows
+            .iter()
+            .map(|flow| flow.max_out_of_order)
+            .max()
+            .unwrap_or(0);
+        run.trimmed_packets = net.ledger.trimmed.packets;
+        run.properties = self.properties();
         run.resent_bytes = self.hosts.resent_bytes();
         run.deadlock = self.find_deadlock();
-        run.notes = self.notes();
+        run.notes
+            .extend(self.orderlock_notes(run.properties.as_deref(), run.deadlock.as_ref()));
+        run.notes.extend(self.notes());
         if self.end_of_traffic() <= picos(self.scenario.warmup) {
             run.notes
                 .push("The traffic ended within the warm-up, so no load was measured.".to_owned());

@@ -2,6 +2,8 @@
 //! congestion control are the connection's business.
 
 mod go_back_n;
+mod irn;
+mod ndp;
 mod scoreboard;
 mod srnic;
 
@@ -47,14 +49,28 @@ pub(crate) trait Transport {
 
     fn on_data(&mut self, psn: Psn) -> Receipt;
 
+    /// Only the header of this packet has come, because a switch trimmed it.
+    fn on_header(&mut self, _: Psn) -> Option<Reply> {
+        None
+    }
+
+    /// A request for one more of the `posted` packets. The NIC asks its flows for these in turn,
+    /// at its link's rate, if the fabric trims.
+    fn next_pull(&mut self, _posted: Psn) -> Option<Reply> {
+        None
+    }
+
     /// The receiver has every packet before this one.
     fn received(&self) -> Psn;
 }
 
-pub(crate) fn build(settings: &TransportSettings) -> Box<dyn Transport> {
+/// `bandwidth_delay` is in packets, for the fabric's longest path.
+pub(crate) fn build(settings: &TransportSettings, bandwidth_delay: Psn) -> Box<dyn Transport> {
     let timeout = picos(settings.timeout);
     match settings.kind {
         TransportKind::GoBackN => Box::new(go_back_n::GoBackN::new(timeout)),
+        TransportKind::Irn => Box::new(irn::Irn::new(&settings.irn, bandwidth_delay)),
+        TransportKind::Ndp => Box::new(ndp::Ndp::new(&settings.ndp, timeout)),
         TransportKind::Srnic => Box::new(srnic::Srnic::new(
             picos(settings.srnic.resend_after),
             timeout,

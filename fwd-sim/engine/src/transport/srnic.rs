@@ -20,7 +20,6 @@ pub(super) struct Srnic {
     departures: VecDeque<(Picos, bool)>,
     /// The latest departure of a packet that has arrived.
     latest_arrived: Picos,
-    shortest_round_trip: Option<Picos>,
     longest_round_trip: Picos,
     /// No packet can be judged lost before this.
     next_review: Option<Picos>,
@@ -91,15 +90,10 @@ impl Transport for Srnic {
 
     fn on_reply(&mut self, now: Picos, reply: Reply) {
         if let Some(&mut (departed, was_resent)) = self.departure(reply.about) {
-            let round_trip = now.saturating_sub(departed);
+            self.latest_arrived = self.latest_arrived.max(departed);
+            // The reply to a resent packet may be for its first copy.
             if !was_resent {
-                self.longest_round_trip = self.longest_round_trip.max(round_trip);
-                let shortest = self.shortest_round_trip.get_or_insert(round_trip);
-                *shortest = round_trip.min(*shortest);
-            }
-            // A quicker reply to a resent packet is for its first copy.
-            if Some(round_trip) >= self.shortest_round_trip {
-                self.latest_arrived = self.latest_arrived.max(departed);
+                self.longest_round_trip = self.longest_round_trip.max(now.saturating_sub(departed));
             }
         }
         let floor = self.board.arrived.floor();

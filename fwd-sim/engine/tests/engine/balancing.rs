@@ -49,3 +49,138 @@ fn glb_beats_dlb_in_five_stages() {
         [Scheme::Dlb, Scheme::Glb].map(|scheme| run("five-stage", scheme, &[]).max_link_load);
     assert!(glb < 0.9 && dlb > 1.2, "GLB {glb}, DLB {dlb}");
 }
+
+/// Leaf1 sends 80G to leaf2 over two spines, and its link to the first has only 25G.
+const UNEVEN: &str = "duration = '3ms'
+    warmup = '1ms'
+    topology = { kind = 'clos', leaves = 2, spines = 2 }
+    switch = { buffer = '2MB', flow_control = 'none' }
+    link = [{ between = ['leaf1', 'spine1'], rate = '25G' }]
+    traffic = [{ kind = 'constant', from = 'leaf1', to = 'leaf2', rate = '80G', flows = 2000 }]";
+
+#[test]
+fn schemes_that_know_of_a_slow_uplink_spare_it_at_every_granularity() {
+    for granularity in ["flow", "flowlet", "container", "packet"] {
+        let load = |scheme| {
+            link(
+                &run(
+                    UNEVEN,
+                    scheme,
+                    &[&format!("balancing.granularity={granularity}")],
+                ),
+                "leaf1",
+                "spine1",
+            )
+            .load
+        };
+        assert_near(load(Scheme::Spray), 1.6, 0.08);
+        let far = [
+            &*format!("balancing.granularity={granularity}"),
+            "link.0.between=['spine1','leaf2']",
+        ];
+        assert_near(run(UNEVEN, Scheme::Wcmp, &far).max_link_load, 0.64, 0.1);
+        for scheme in [Scheme::Dlb, Scheme::Glb, Scheme::GlbBest, Scheme::Adaptive] {
+            assert!(load(scheme) < 1.0, "{scheme} per {granularity}");
+        }
+    }
+}
+
+#[test]
+fn dlb_moves_a_busy_flow_only_if_told_to() {
+    let slows_later = [
+        "traffic.0.flows=16",
+        "link.0.rate=100G",
+        "event=[{at='500us',between=['leaf1','spine1'],rate='10G'}]",
+    ];
+    let load = |moves| {
+        link(
+            &run(UNEVEN, Scheme::Dlb, &[&slows_later[..], &[moves]].concat()),
+            "leaf1",
+            "spine1",
+        )
+        .load
+    };
+    assert!(load("balancing.dlb.move_probability=0.0") > 2.0);
+    assert!(load("balancing.dlb.move_probability=0.05") < 1.0);
+}
+
+#[test]
+fn no_entry_of_a_small_flowlet_table_goes_idle() {
+    let moa = |table| {
+        run(
+            UNEVEN,
+            Scheme::Spray,
+            &[table, "traffic.0.flows=64", "balancing.flowlet_gap=10us"],
+        )
+        .max_out_of_order
+    };
+    assert!(moa("balancing.flowlet_table=32768") > 0);
+    assert_eq!(moa("balancing.flowlet_table=2"), 0);
+}
+
+#[test]
+fn a_container_takes_one_path() {
+    // With one container for all 10 MB, the long path and the short ones are never mixed.
+    let moa = |size| {
+        run(
+            "orderlock",
+            Scheme::Spray,
+            &[
+                "balancing.granularity=container",
+                size,
+                "transport.reorder_buffer=100000",
+            ],
+        )
+        .max_out_of_order
+    };
+    assert_eq!(moa("balancing.container=20MB"), 0);
+    assert!(moa("balancing.container=64kB") > 100);
+}
+
+#[test]
+fn qdaps_keeps_the_order_that_spraying_loses() {
+    // Only the first leaf's queues differ, and those are what QDAPS sees.
+    let text = "topology = { kind = 'clos', leaves = 2, spines = 4, hosts = 8 }
+        switch.buffer = '8MB'
+        balancing.granularity = 'packet'
+        transport = { kind = 'srnic', congestion_control = 'none' }
+        traffic = [{ kind = 'flow', from = 'host1..8', to = 'host9..16', size = '200kB' },
+                   { kind = 'flow', from = 'host1', to = 'leaf2', size = '2MB' }]";
+    let moa = |scheme| run(text, scheme, &[]).max_out_of_order;
+    assert!(
+        moa(Scheme::Qdaps) <= 1 && moa(Scheme::Spray) > 2,
+        "{} and {}",
+        moa(Scheme::Qdaps),
+        moa(Scheme::Spray)
+    );
+}
+
+#[test]
+fn conweave_moves_flows_and_the_receiver_never_knows() {
+    let overrides = [
+        "traffic=[{kind='permutation',among='host*',size='2MB'}]",
+        "topology.pods=2",
+    ];
+    let [ecmp, conweave] =
+        [Scheme::Ecmp, Scheme::Conweave].map(|scheme| run("lone-flow", scheme, &overrides));
+    assert!(
+        completion(&conweave) < 0.8 * completion(&ecmp),
+        "{} and {}",
+        completion(&conweave),
+        completion(&ecmp)
+    );
+    assert_eq!((conweave.max_out_of_order, conweave.resent_bytes), (0, 0));
+}
+
+#[test]
+fn the_manuals_example_is_the_scheme_that_is_compiled() {
+    let manual = std::fs::read_to_string(concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/../../docs/extending-the-simulator.md"
+    ));
+    assert!(
+        manual
+            .unwrap()
+            .contains(include_str!("../../src/balancing/schemes/adaptive.rs"))
+    );
+}

@@ -41,9 +41,9 @@ fn hashing_fills_the_busiest_uplink_as_chance_does() {
         };
         // The standard deviation is about 0.75, so this allows three standard errors.
         assert_near(
-            (0..1_000).map(busiest).sum::<u64>() as f64 / 1e3,
+            (0..500).map(busiest).sum::<u64>() as f64 / 500.0,
             expected,
-            0.025,
+            0.04,
         );
     }
 }

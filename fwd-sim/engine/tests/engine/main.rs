@@ -3,6 +3,7 @@
 mod balancing;
 mod built_in;
 mod known_answers;
+mod orderlock;
 mod properties;
 mod recording;
 mod routing;

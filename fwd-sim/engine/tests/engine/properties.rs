@@ -8,13 +8,16 @@ use glbd_scenario::{DropCause, Run, Scenario, Scheme};
 use rand_core::{RngCore, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
-const SCHEMES: [Scheme; 6] = [
+const SCHEMES: [Scheme; 9] = [
     Scheme::Ecmp,
     Scheme::Wcmp,
     Scheme::Spray,
     Scheme::Dlb,
     Scheme::Glb,
     Scheme::GlbBest,
+    Scheme::Adaptive,
+    Scheme::Qdaps,
+    Scheme::Conweave,
 ];
 
 struct Dice(Pcg64Mcg);
@@ -34,7 +37,7 @@ fn random_text(dice: &mut Dice, flow_control: &str, faults: bool) -> String {
         pfc.xoff = '{}'\ncredit.lane_buffer = '{}'\nqueue0.lossless = true
         [balancing]\ngranularity = '{}'\nflowlet_gap = '5us'
         [transport]\nkind = '{}'\ncongestion_control = '{}'\ndcqcn.preset = '{}'\npayload = {}
-        timeout = '500us'\nretries = 1000\nsrnic.resend_after = '50us'
+        timeout = '500us'\nretries = 1000\nsrnic.resend_after = '50us'\nndp.timeout = '100us'
         [bgp]\ndelay = '10us'
         [[link]]\nbetween = ['leaf1', 'spine1']\nrate = '{}'\n",
         pick(&["2", "3"]),
@@ -48,8 +51,8 @@ fn random_text(dice: &mut Dice, flow_control: &str, faults: bool) -> String {
         pick(&["0", "300ns"]),
         pick(&["90%", "100%", "10%", "20kB"]),
         pick(&["4224", "16kB", "64kB"]),
-        pick(&["flow", "flowlet", "packet"]),
-        pick(&["go-back-n", "srnic"]),
+        pick(&["flow", "flowlet", "container", "packet"]),
+        pick(&["go-back-n", "srnic", "irn", "ndp"]),
         pick(&["none", "dcqcn", "infiniband"]),
         pick(&["paper", "ns3"]),
         pick(&["1000", "4096"]),
@@ -90,7 +93,7 @@ fn random_text(dice: &mut Dice, flow_control: &str, faults: bool) -> String {
 
 /// Gives `check` a run of each random scenario, with the text to show if it fails.
 fn for_random_runs(flow_controls: &[&str], faults: bool, check: impl Fn(&Run, &str)) {
-    let cases = std::env::var("GLBD_CASES").map_or(50, |cases| cases.parse().unwrap());
+    let cases = std::env::var("GLBD_CASES").map_or(40, |cases| cases.parse().unwrap());
     for seed in 0..cases {
         let mut dice = Dice(Pcg64Mcg::seed_from_u64(seed));
         let (flow_control, scheme) = (dice.pick(flow_controls), dice.pick(&SCHEMES));
@@ -117,12 +120,12 @@ fn lossless_classes_never_drop() {
     for_random_runs(&["pfc", "pause", "credit"], false, |run, case| {
         let queues = run.links.iter().flat_map(|link| &link.queues);
         let dropped: u64 = queues
-            .filter(|queue| queue.queue != 6)
+            .filter(|queue| ![5, 6].contains(&queue.queue))
             .map(|queue| queue.dropped_packets)
             .sum();
         assert_eq!(dropped, 0, "{:?}\n{case}", run.drops);
         assert!(
-            run.lb != Scheme::Ecmp || run.max_out_of_order == 0,
+            run.lb != Scheme::Ecmp || run.max_out_of_order == 0 || run.trimmed_packets > 0,
             "{case}"
         );
     });

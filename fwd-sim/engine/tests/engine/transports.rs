@@ -69,3 +69,87 @@ fn srnic_seldom_takes_deep_reordering_for_loss() {
     assert!(run.max_out_of_order > 20 && run.unfinished_flows == 0);
     assert!(run.resent_bytes < 64 * 16_000_000 / 500 && run.dropped_packets == 0);
 }
+
+/// On the fabric of `lone-flow`, per packet.
+fn permutation(scheme: Scheme, kind: &str) -> glbd_scenario::Run {
+    let traffic = "traffic=[{kind='permutation',among='host*',size='2MB'}]";
+    run(
+        "lone-flow",
+        scheme,
+        &[
+            traffic,
+            "balancing.granularity=packet",
+            &format!("transport.kind={kind}"),
+        ],
+    )
+}
+
+#[test]
+fn ndp_agrees_with_htsim() {
+    assert_near(completion(&permutation(Scheme::Spray, "ndp")), 224.0, 0.1);
+    let incast = run(
+        "incast",
+        Scheme::Spray,
+        &["balancing.granularity=packet", "transport.kind=ndp"],
+    );
+    assert_near(completion(&incast), 5_271.0, 0.05);
+    assert_eq!((incast.dropped_packets, incast.pause_frames), (0, 0));
+    assert_eq!(incast.resent_bytes, incast.trimmed_packets * 4_064);
+    assert_eq!(queue(&incast, "leaf1", "host1", 3).peak_bytes, 35 * 4_064);
+}
+
+#[test]
+fn spraying_suits_srnic_and_not_go_back_n() {
+    let sprayed = permutation(Scheme::Spray, "srnic");
+    assert!(completion(&sprayed) < 240.0 && sprayed.resent_bytes == 0);
+    assert!(completion(&permutation(Scheme::Ecmp, "srnic")) > 2.0 * completion(&sprayed));
+    let rewinding = run(
+        "orderlock",
+        Scheme::Spray,
+        &["transport.kind=go-back-n", "traffic.0.size=200kB"],
+    );
+    assert!(
+        rewinding.resent_bytes > 200_000
+            && rewinding.dropped_packets == 0
+            && rewinding.unfinished_flows == 0
+    );
+}
+
+#[test]
+fn irn_fills_an_idle_path_with_one_bandwidth_delay_product() {
+    let time = |overrides: &[&str]| {
+        completion(&run(
+            "lone-flow",
+            Scheme::Ecmp,
+            &[&["transport.kind=irn"], overrides].concat(),
+        ))
+    };
+    assert_near(time(&[]), 176.216, 1e-4);
+    // 50 windows, each of one round trip.
+    assert_near(
+        time(&["transport.irn.window=10"]),
+        50.0 * 13.98 + 9.0 * 0.325,
+        0.001,
+    );
+    let run = lossy("irn", 0.005);
+    assert!(completion(&run) < 4_000.0 && run.resent_bytes <= run.dropped_packets * 4_178);
+}
+
+#[test]
+fn one_probe_recovers_all_that_an_outage_took() {
+    // The flow starts behind a queue, so the probe's round trip is the shortest that it has seen.
+    let text = one_leaf(
+        4,
+        "transport = { kind = 'srnic', congestion_control = 'none' }
+        event = [{ at = '150us', between = ['host1', 'leaf1'], state = 'down' },
+                 { at = '600us', between = ['host1', 'leaf1'], state = 'up' }]
+        traffic = [{ kind = 'flow', from = 'host1', to = 'host2', size = '2MB', start = '20us' },
+                   { kind = 'flow', from = 'host3..4', to = 'host2', size = '500kB' }]",
+    );
+    let run = run(&text, Scheme::Ecmp, &[]);
+    assert!(
+        run.dropped_packets > 100 && completion(&run) < 1_800.0,
+        "{}",
+        completion(&run)
+    );
+}

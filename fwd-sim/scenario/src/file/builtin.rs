@@ -37,6 +37,7 @@ pub fn examples() -> &'static [Example] {
         "pfc-deadlock",
         "short-headroom",
         "credits-or-pfc",
+        "orderlock",
         "permutation-1024",
         "far-bottleneck",
     ]

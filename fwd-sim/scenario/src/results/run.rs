@@ -34,6 +34,16 @@ pub struct Run {
     /// Data that was sent more than once, on the wire.
     #[serde(default)]
     pub resent_bytes: u64,
+    /// Packets that NDP's switches cut down to their headers. They do not count as dropped.
+    #[serde(default)]
+    pub trimmed_packets: u64,
+    /// Which of I (delivers in order), L (loses nothing) and O (reorders) the settings give, as in
+    /// `"LO"`. All three can end in Orderlock. `None` without a transport.
+    #[serde(default)]
+    pub properties: Option<String>,
+    /// The flows that were reordered, or resent anything.
+    #[serde(default)]
+    pub disordered_flows: Vec<FlowDisorder>,
     /// How many times slower than the scenario's rates a live run was.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub scale: Option<f64>,
@@ -70,6 +80,9 @@ impl Run {
             pause_frames: 0,
             max_out_of_order: 0,
             resent_bytes: 0,
+            trimmed_packets: 0,
+            properties: None,
+            disordered_flows: Vec::new(),
             scale: None,
             assessment: Assessment::default(),
             notes: Vec::new(),
@@ -78,6 +91,22 @@ impl Run {
             series: Vec::new(),
         }
     }
+}
+
+/// How far out of order one flow arrived. A packet's OA is the number of packets with a later
+/// index that arrived before it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct FlowDisorder {
+    pub from: String,
+    pub to: String,
+    /// MOA, the largest OA.
+    pub max_out_of_order: u64,
+    pub mean_out_of_order: f64,
+    /// The payload that a receiver must be able to hold to deliver it in order.
+    pub reorder_buffer_bytes: u64,
+    pub resent_bytes: u64,
 }
 
 /// Why a packet was dropped.
@@ -97,6 +126,8 @@ pub enum DropCause {
     /// It went round a loop.
     HopLimit,
     StuckNic,
+    /// It came early, in a lossy class, to a receiver with no room left.
+    ReorderBufferFull,
 }
 
 /// Why a run could go no further.
@@ -106,11 +137,40 @@ pub struct Deadlock {
     pub kind: DeadlockKind,
     /// The queues that wait for each other, in order.
     pub cycle: Vec<String>,
+    /// In an Orderlock, what the receiver waits for.
+    #[serde(default)]
+    pub missing: Option<MissingPacket>,
+}
+
+/// The packet that would drain a full reorder buffer.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct MissingPacket {
+    /// Such as `host1 → host2`.
+    pub flow: String,
+    /// Its index in the flow, from 0.
+    pub packet: u64,
+    /// The queue that holds it; `None` if it is on a link, or was lost.
+    pub queue: Option<String>,
+}
+
+impl MissingPacket {
+    pub fn new(flow: String, packet: u64, queue: Option<String>) -> MissingPacket {
+        MissingPacket {
+            flow,
+            packet,
+            queue,
+        }
+    }
 }
 
 impl Deadlock {
     pub fn new(kind: DeadlockKind, cycle: Vec<String>) -> Deadlock {
-        Deadlock { kind, cycle }
+        Deadlock {
+            kind,
+            cycle,
+            missing: None,
+        }
     }
 }
 
@@ -119,6 +179,7 @@ impl Deadlock {
 #[non_exhaustive]
 pub enum DeadlockKind {
     Pfc,
+    Orderlock,
 }
 
 /// One quantity over time. Value `i` covers the `i`th interval from time 0.

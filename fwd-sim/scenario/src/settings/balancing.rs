@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use glbd_types::Span;
+use glbd_types::{Size, Span};
 use serde::{Deserialize, Serialize};
 
 use super::check_interval;
@@ -20,7 +20,10 @@ pub struct BalancingSettings {
     pub flowlet_gap: Span,
     /// Entries in each switch's table. Flows that hash to one entry count as one flow.
     pub flowlet_table: u32,
+    /// A container closes with the packet that fills it.
+    pub container: Size,
     pub dlb: DlbSettings,
+    pub conweave: ConweaveSettings,
 }
 
 impl Default for BalancingSettings {
@@ -29,7 +32,9 @@ impl Default for BalancingSettings {
             granularity: Granularity::default(),
             flowlet_gap: Span::from_micros(256),
             flowlet_table: 32_768,
+            container: Size::from_bytes(16_384),
             dlb: DlbSettings::default(),
+            conweave: ConweaveSettings::default(),
         }
     }
 }
@@ -45,6 +50,15 @@ impl BalancingSettings {
             "flowlet_table",
             ensure(self.flowlet_table > 0, "it needs at least one entry"),
         );
+        require(
+            "container",
+            ensure(
+                (1..=1_000_000_000).contains(&self.container.bytes()),
+                "it must be from 1B to 1GB",
+            ),
+        );
+        require("conweave.slack", limits::check_delay(self.conweave.slack));
+        require("conweave.hold", check_interval(self.conweave.hold));
         require("dlb.interval", check_interval(dlb.interval));
         require("dlb.full_queue", check_interval(dlb.full_queue));
         require(
@@ -110,6 +124,26 @@ impl Default for DlbSettings {
     }
 }
 
+/// `[balancing.conweave]`.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ConweaveSettings {
+    /// An answer is late once it takes this much more than an idle round trip.
+    pub slack: Span,
+    /// The longest that the last leaf waits for the old path's last packet.
+    pub hold: Span,
+}
+
+impl Default for ConweaveSettings {
+    fn default() -> ConweaveSettings {
+        ConweaveSettings {
+            slack: Span::from_micros(4),
+            hold: Span::from_micros(500),
+        }
+    }
+}
+
 /// How often a path is picked.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -117,6 +151,8 @@ pub enum Granularity {
     Flow,
     #[default]
     Flowlet,
+    /// For each group of packets of a fixed size to one leaf.
+    Container,
     Packet,
 }
 
@@ -130,6 +166,9 @@ pub enum Scheme {
     Dlb,
     Glb,
     GlbBest,
+    Adaptive,
+    Qdaps,
+    Conweave,
 }
 
 impl Scheme {
@@ -137,6 +176,8 @@ impl Scheme {
     pub fn granularity(self, wanted: Granularity) -> Granularity {
         match self {
             Scheme::Ecmp => Granularity::Flow,
+            Scheme::Adaptive if wanted == Granularity::Container => wanted,
+            Scheme::Adaptive | Scheme::Qdaps | Scheme::Conweave => Granularity::Packet,
             _ => wanted,
         }
     }

@@ -22,7 +22,13 @@ pub struct TransportSettings {
     pub timeout: Span,
     /// A connection gives up when it has got no further for `retries` + 1 timeouts.
     pub retries: u32,
+    /// Makes `srnic` or `irn` deliver in order, holding at most this many early packets of a flow.
+    reorder_buffer: Option<u32>,
+    /// Whether a sender may go no further ahead than that buffer holds.
+    pub end_to_end_credits: bool,
     pub srnic: SrnicSettings,
+    pub irn: IrnSettings,
+    pub ndp: NdpSettings,
     pub dcqcn: DcqcnTable,
     pub infiniband: InfinibandSettings,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -38,7 +44,11 @@ impl Default for TransportSettings {
             overhead: Size::from_bytes(82),
             timeout: Span::from_nanos(4_096 << 14),
             retries: 7,
+            reorder_buffer: None,
+            end_to_end_credits: false,
             srnic: SrnicSettings::default(),
+            irn: IrnSettings::default(),
+            ndp: NdpSettings::default(),
             dcqcn: DcqcnTable::default(),
             infiniband: InfinibandSettings::default(),
             stuck_nic: Vec::new(),
@@ -50,6 +60,49 @@ impl TransportSettings {
     /// A full packet on the wire.
     pub fn packet_size(&self) -> Size {
         Size::from_bytes(self.payload.bytes().saturating_add(self.overhead.bytes()))
+    }
+
+    fn check_selective(&self, findings: &mut Findings) {
+        for (key, packets) in [
+            ("transport.reorder_buffer", self.reorder_buffer),
+            ("transport.irn.window", self.irn.window),
+            ("transport.ndp.window", Some(self.ndp.window)),
+            ("transport.ndp.queue", Some(self.ndp.queue)),
+        ] {
+            if packets.is_some_and(|packets| !(1..=10_000_000).contains(&packets)) {
+                findings.error(key, "it must be from 1 to 10,000,000 packets");
+            }
+        }
+        findings.require(
+            "transport.irn.short_timeout",
+            check_interval(self.irn.short_timeout),
+        );
+        findings.require(
+            "transport.irn.long_timeout",
+            check_interval(self.irn.long_timeout),
+        );
+        findings.require("transport.ndp.timeout", check_interval(self.ndp.timeout));
+        if self.reorder_buffer.is_some() && !self.has_reorder_buffer() {
+            findings.warn(
+                "transport.reorder_buffer",
+                "only `srnic` and `irn` hold early packets, so this has no effect",
+            );
+        }
+        if self.end_to_end_credits && self.reorder_buffer.is_none() {
+            findings.error(
+                "transport.end_to_end_credits",
+                "credits stand for room in a `reorder_buffer`, and there is none",
+            );
+        }
+    }
+
+    fn has_reorder_buffer(&self) -> bool {
+        matches!(self.kind, TransportKind::Srnic | TransportKind::Irn)
+    }
+
+    /// The early packets that a receiver can hold, if it has such a limit.
+    pub fn reorder_limit(&self) -> Option<u32> {
+        self.reorder_buffer.filter(|_| self.has_reorder_buffer())
     }
 
     pub(super) fn check(&self, topology: &Topology, findings: &mut Findings) {
@@ -68,6 +121,7 @@ impl TransportSettings {
             "transport.srnic.resend_after",
             check_interval(self.srnic.resend_after),
         );
+        self.check_selective(findings);
         self.dcqcn.check(findings);
         self.infiniband.check(findings);
         for (number, stuck) in self.stuck_nic.iter().enumerate() {
@@ -94,7 +148,9 @@ impl TransportSettings {
 #[serde(rename_all = "kebab-case")]
 pub enum TransportKind {
     GoBackN,
+    Irn,
     Srnic,
+    Ndp,
 }
 
 /// `[transport.srnic]`.
@@ -110,6 +166,51 @@ impl Default for SrnicSettings {
     fn default() -> SrnicSettings {
         SrnicSettings {
             resend_after: Span::from_millis(1),
+        }
+    }
+}
+
+/// `[transport.irn]`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct IrnSettings {
+    /// The most packets in flight. The bandwidth-delay product of the longest path if absent.
+    pub window: Option<u32>,
+    /// With at most three packets in flight.
+    pub short_timeout: Span,
+    pub long_timeout: Span,
+}
+
+impl Default for IrnSettings {
+    fn default() -> IrnSettings {
+        IrnSettings {
+            window: None,
+            short_timeout: Span::from_micros(100),
+            long_timeout: Span::from_micros(320),
+        }
+    }
+}
+
+/// `[transport.ndp]`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct NdpSettings {
+    /// The packets that go out before any pull.
+    pub window: u32,
+    /// A queue of this many packets trims the next.
+    pub queue: u32,
+    /// For packets that are lost outright.
+    pub timeout: Span,
+}
+
+impl Default for NdpSettings {
+    fn default() -> NdpSettings {
+        NdpSettings {
+            window: 50,
+            queue: 35,
+            timeout: Span::from_millis(1),
         }
     }
 }

@@ -1,14 +1,17 @@
 //! How often a path is picked.
 
+mod container;
 mod flowlet;
 
 use glbd_scenario::{self as scenario, Scenario, Scheme};
 
 use super::{Granularity, Junction, PathChoice};
 use crate::calendar::{NEVER, picos};
+use crate::wiring::Wiring;
+use container::Containers;
 use flowlet::Flowlets;
 
-pub(super) fn build(scheme: Scheme, scenario: &Scenario) -> Box<dyn Granularity> {
+pub(super) fn build(scheme: Scheme, scenario: &Scenario, wiring: &Wiring) -> Box<dyn Granularity> {
     let settings = &scenario.balancing;
     let flowlets = |gap| {
         Flowlets::new(
@@ -20,6 +23,14 @@ pub(super) fn build(scheme: Scheme, scenario: &Scenario) -> Box<dyn Granularity>
     match scheme.granularity(settings.granularity) {
         scenario::Granularity::Flow => Box::new(PerFlow(flowlets(NEVER))),
         scenario::Granularity::Flowlet => Box::new(flowlets(picos(settings.flowlet_gap))),
+        scenario::Granularity::Container => {
+            let size = settings.container.bytes() as u32;
+            Box::new(Containers::new(
+                wiring.switches as usize,
+                wiring.destinations.len(),
+                size,
+            ))
+        }
         scenario::Granularity::Packet => Box::new(PerPacket),
     }
 }

@@ -1,12 +1,15 @@
 //! The schemes that `--lb` names.
 
+mod adaptive;
+mod conweave;
 mod dlb;
 mod oblivious;
+mod qdaps;
 mod weighted;
 
 use glbd_scenario::{Scenario, Scheme};
 
-use super::PathChoice;
+use super::{LeafAgent, PathChoice};
 use crate::wiring::Wiring;
 
 /// What a scheme needs the routers' GLB halves to write into its groups.
@@ -36,5 +39,15 @@ pub(super) fn build(scheme: Scheme, scenario: &Scenario, wiring: &Wiring) -> Box
         Scheme::Dlb => Box::new(dlb::Dlb::new(scenario, wiring)),
         Scheme::Wcmp | Scheme::Glb => Box::new(weighted::ByWeight),
         Scheme::GlbBest => Box::new(weighted::AmongBest),
+        Scheme::Adaptive => Box::new(adaptive::Adaptive),
+        Scheme::Qdaps => Box::new(qdaps::Qdaps::default()),
+        Scheme::Conweave => Box::new(conweave::ByTag),
+    }
+}
+
+pub(super) fn agent(scheme: Scheme, scenario: &Scenario) -> Option<Box<dyn LeafAgent>> {
+    match scheme {
+        Scheme::Conweave => Some(Box::new(conweave::Conweave::new(scenario))),
+        _ => None,
     }
 }

@@ -1,0 +1,14 @@
+//! Adaptive routing: the queue that is shortest at this very moment.
+
+use std::cmp::Reverse;
+
+use crate::balancing::{Junction, PathChoice};
+
+pub(super) struct Adaptive;
+
+impl PathChoice for Adaptive {
+    fn choose(&mut self, at: &mut Junction) -> usize {
+        let net = at.net;
+        at.best_by(|port| (net.port(port).up, Reverse(net.backlog(port))))
+    }
+}

@@ -1,0 +1,252 @@
+//! ConWeave: the first leaf moves a flow whose path is slow, and the last leaf hides the move.
+//!
+//! The first leaf tags one packet in each round trip as a probe. If the answer is late, it tags the
+//! old path's last packet as the tail and takes a new path. The last leaf holds the new path's
+//! packets until the tail has come, and then clears the move. Until then the flow cannot move
+//! again, so it is never on more than two paths.
+
+use glbd_scenario::{ConweaveSettings, Scenario};
+
+use crate::balancing::{Junction, LeafAgent, Leaves, PathChoice};
+use crate::calendar::{Alarm, NEVER, Picos, picos};
+use crate::event::Event;
+use crate::packet::{Address, Class, FlowId, Kind, Packet, PortId, peer};
+use crate::random::mix;
+
+/// A data packet's `extra` is its role, its flow's epoch and its path, from the top byte down.
+const PLAIN: u8 = 0;
+const PROBE: u8 = 1;
+const TAIL: u8 = 2;
+const MOVED: u8 = 3;
+
+fn tag(role: u8, epoch: u8, path: u16) -> u32 {
+    u32::from(role) << 24 | u32::from(epoch) << 16 | u32::from(path)
+}
+
+/// Every switch hashes the path's number with the flow.
+pub(super) struct ByTag;
+
+impl PathChoice for ByTag {
+    fn choose(&mut self, at: &mut Junction) -> usize {
+        let path = if at.packet.kind == Kind::Data {
+            at.packet.extra as u16
+        } else {
+            0
+        };
+        at.group.evenly(mix(at.hash ^ u64::from(path)) as u32)
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+enum Phase {
+    #[default]
+    Settled,
+    /// Until the answer is late.
+    Probing(Picos),
+    /// Until the clearance is given up for lost.
+    Moving(Picos),
+}
+
+#[derive(Default)]
+struct Flow {
+    /// Stands for the source address in each packet.
+    source: Address,
+    // At the first leaf.
+    phase: Phase,
+    /// Counts the flow's moves.
+    epoch: u8,
+    path: u16,
+    idle_round_trip: Option<Picos>,
+    // At the last leaf.
+    cleared_epoch: Option<u8>,
+    held: Vec<(PortId, Packet)>,
+    alarm: Alarm,
+}
+
+pub(super) struct Conweave {
+    flows: Vec<Flow>,
+    settings: ConweaveSettings,
+    signal_class: Class,
+    signal_size: u16,
+    full_packet: u64,
+}
+
+impl Conweave {
+    pub(super) fn new(scenario: &Scenario) -> Conweave {
+        Conweave {
+            flows: Vec::new(),
+            settings: scenario.balancing.conweave,
+            signal_class: scenario.switch.notification_queue(),
+            signal_size: scenario.transport.overhead.bytes() as u16,
+            full_packet: scenario.transport.packet_size().bytes(),
+        }
+    }
+
+    /// Along the first path of each group, as an operator would work it out.
+    fn idle_round_trip(&self, at: &Leaves, mut switch: u32, destination: u16) -> Picos {
+        let hops = std::iter::from_fn(|| {
+            let port = at.tables.group(switch, destination)?.port(0);
+            switch = at.wiring.node(peer(port)).0;
+            let port = at.plane.net.port(port);
+            Some(
+                2 * port.delay
+                    + port
+                        .byte_time
+                        .of(self.full_packet + u64::from(self.signal_size)),
+            )
+        });
+        hops.take(64).sum()
+    }
+
+    /// Answers the probe or the tail that has come in by `ingress`.
+    fn answer(&self, at: &mut Leaves, ingress: PortId, flow: FlowId, role: u8, epoch: u8) {
+        let source = self.flows[flow as usize].source;
+        let signal = Packet::new(
+            Kind::Signal,
+            flow,
+            source,
+            self.signal_class,
+            self.signal_size,
+        );
+        at.outbox.push((
+            at.wiring.node(ingress).0,
+            Packet {
+                extra: tag(role, epoch, 0),
+                ..signal
+            },
+        ));
+    }
+
+    fn release(&mut self, at: &mut Leaves, flow: FlowId) {
+        let flow = &mut self.flows[flow as usize];
+        flow.alarm.cancel();
+        for (ingress, packet) in flow.held.drain(..) {
+            at.plane.enqueue(ingress, packet.exit, packet);
+        }
+    }
+
+    fn clear(&mut self, at: &mut Leaves, ingress: PortId, flow: FlowId, epoch: u8) {
+        self.release(at, flow);
+        self.flows[flow as usize].cleared_epoch = Some(epoch);
+        self.answer(at, ingress, flow, TAIL, epoch);
+    }
+}
+
+impl Flow {
+    fn settle_on_new_path(&mut self) {
+        (self.phase, self.epoch) = (Phase::Settled, self.epoch.wrapping_add(1));
+    }
+
+    fn on_answer(&mut self, role: u8, epoch: u8) {
+        match (self.phase, role) {
+            _ if epoch != self.epoch => {}
+            (Phase::Probing(_), PROBE) => self.phase = Phase::Settled,
+            (Phase::Moving(_), TAIL) => self.settle_on_new_path(),
+            _ => {}
+        }
+    }
+}
+
+impl LeafAgent for Conweave {
+    fn on_entry(&mut self, at: &mut Leaves, ingress: PortId, packet: &mut Packet) {
+        if packet.kind != Kind::Data {
+            return;
+        }
+        let (index, now) = (packet.flow as usize, at.plane.net.now());
+        self.flows
+            .resize_with(self.flows.len().max(index + 1), Flow::default);
+        if self.flows[index].idle_round_trip.is_none() {
+            let round_trip =
+                self.idle_round_trip(at, at.wiring.node(ingress).0, packet.destination);
+            self.flows[index].idle_round_trip = Some(round_trip);
+            self.flows[index].source = at
+                .wiring
+                .address(at.wiring.node(peer(ingress)))
+                .unwrap_or_default();
+        }
+        let flow = &mut self.flows[index];
+        if matches!(flow.phase, Phase::Moving(until) if now > until) {
+            flow.settle_on_new_path();
+        }
+        let path = flow.path;
+        let role = match flow.phase {
+            Phase::Settled => {
+                flow.phase = Phase::Probing(
+                    now + flow.idle_round_trip.unwrap_or(NEVER) + picos(self.settings.slack),
+                );
+                PROBE
+            }
+            Phase::Probing(deadline) if now > deadline => {
+                flow.phase = Phase::Moving(now + 2 * picos(self.settings.hold));
+                flow.path = at.random.bits() as u16;
+                TAIL
+            }
+            Phase::Probing(_) => PLAIN,
+            Phase::Moving(_) => MOVED,
+        };
+        packet.extra = tag(role, flow.epoch, path);
+    }
+
+    fn on_exit(&mut self, at: &mut Leaves, ingress: PortId, packet: Packet) {
+        let [role, epoch, ..] = packet.extra.to_be_bytes();
+        if packet.kind == Kind::Signal {
+            at.plane.pass(ingress, &packet);
+            at.plane.net.ledger.delivered_bytes += packet.bytes();
+            return self.flows[packet.flow as usize].on_answer(role, epoch);
+        }
+        if packet.kind != Kind::Data {
+            return at.plane.forward(ingress, packet.exit, packet);
+        }
+        let flow = &self.flows[packet.flow as usize];
+        let held_epoch = flow
+            .held
+            .first()
+            .map(|(_, held)| held.extra.to_be_bytes()[1]);
+        if held_epoch.is_some_and(|held| epoch.wrapping_sub(held) as i8 > 0) {
+            self.release(at, packet.flow);
+        }
+        let flow = &mut self.flows[packet.flow as usize];
+        let is_cleared = flow
+            .cleared_epoch
+            .is_some_and(|cleared| cleared.wrapping_sub(epoch) as i8 >= 0);
+        if role == MOVED && !is_cleared {
+            if at.plane.set_aside(ingress, packet.exit, &packet) {
+                flow.held.push((ingress, packet));
+            }
+            if flow.held.len() == 1 {
+                let due = at.plane.net.now() + picos(self.settings.hold);
+                flow.alarm.set(
+                    &mut at.plane.net.calendar,
+                    due,
+                    Event::LeafTimer(packet.flow),
+                );
+            }
+            return;
+        }
+        at.plane.forward(ingress, packet.exit, packet);
+        match role {
+            PROBE => self.answer(at, ingress, packet.flow, PROBE, epoch),
+            TAIL if !is_cleared => self.clear(at, ingress, packet.flow, epoch),
+            _ => {}
+        }
+    }
+
+    fn on_timer(&mut self, at: &mut Leaves, id: FlowId) {
+        let flow = &mut self.flows[id as usize];
+        if flow
+            .alarm
+            .rings(&mut at.plane.net.calendar, Event::LeafTimer(id))
+            && let Some(&(ingress, packet)) = flow.held.first()
+        {
+            self.clear(at, ingress, id, packet.extra.to_be_bytes()[1]);
+        }
+    }
+
+    fn held(&self) -> Vec<(PortId, Packet)> {
+        self.flows
+            .iter()
+            .flat_map(|flow| &flow.held)
+            .copied()
+            .collect()
+    }
+}

@@ -1,0 +1,35 @@
+//! QDAPS: the shortest of the queues in which a packet will leave after its flow's previous one.
+
+use std::cmp::Reverse;
+
+use hashbrown::HashTable;
+
+use crate::balancing::{Junction, PathChoice};
+use crate::calendar::Picos;
+
+#[derive(Default)]
+pub(super) struct Qdaps {
+    /// By the flow's hash, which differs at each switch: when its last packet should start to leave.
+    departures: HashTable<(u64, Picos)>,
+}
+
+impl PathChoice for Qdaps {
+    fn choose(&mut self, at: &mut Junction) -> usize {
+        let (net, hash) = (at.net, at.hash);
+        let entry = self
+            .departures
+            .entry(hash, |entry| entry.0 == hash, |entry| entry.0);
+        let (_, previous) = entry.or_insert((hash, 0)).into_mut();
+        // If no queue is long enough, the longest comes nearest.
+        let member = at.best_by(|port| {
+            let departure = net.now() + net.backlog(port);
+            (
+                net.port(port).up,
+                departure >= *previous,
+                Reverse(departure.abs_diff(*previous)),
+            )
+        });
+        *previous = net.now() + net.backlog(at.group.port(member));
+        member
+    }
+}

@@ -1,0 +1,100 @@
+//! IRN: selective resending from the first sign of a gap, within a window of one bandwidth-delay
+//! product.
+
+use glbd_scenario::IrnSettings;
+
+use super::scoreboard::{Scoreboard, receive_selectively};
+use super::{Receipt, Reply, Transport};
+use crate::calendar::{Picos, picos};
+use crate::packet::Psn;
+use crate::psn_set::PsnSet;
+
+/// With no more than this in flight, no later packet may come to show a gap.
+const FEW_PACKETS: Psn = 3;
+
+#[derive(Default)]
+pub(super) struct Irn {
+    board: Scoreboard,
+    window: Psn,
+    /// Recovery lasts until every packet below this has arrived.
+    recovery_end: Psn,
+    /// The gaps below this have been dealt with in this recovery.
+    scanned: Psn,
+    timer_start: Picos,
+    short_timeout: Picos,
+    long_timeout: Picos,
+    received: PsnSet,
+}
+
+impl Irn {
+    pub(super) fn new(settings: &IrnSettings, bandwidth_delay: Psn) -> Irn {
+        Irn {
+            window: settings.window.unwrap_or(bandwidth_delay),
+            short_timeout: picos(settings.short_timeout),
+            long_timeout: picos(settings.long_timeout),
+            ..Irn::default()
+        }
+    }
+
+    fn begin_recovery(&mut self) {
+        let first = self.board.arrived.floor();
+        self.board.lost.clear();
+        self.board.lost.push_back(first);
+        (self.recovery_end, self.scanned) = (self.board.frontier, first + 1);
+    }
+}
+
+impl Transport for Irn {
+    fn next_packet(&mut self, posted: Psn) -> Option<Psn> {
+        self.board
+            .next_packet(posted.min(self.acknowledged().saturating_add(self.window)))
+    }
+
+    fn on_sent(&mut self, now: Picos, psn: Psn) {
+        if !self.board.has_outstanding() {
+            self.timer_start = now;
+        }
+        self.board.on_sent(psn);
+    }
+
+    fn on_reply(&mut self, now: Picos, reply: Reply) {
+        if self.board.on_ack(reply) {
+            self.timer_start = now;
+        }
+        let (floor, ceiling) = (self.board.arrived.floor(), self.board.arrived.ceiling());
+        if floor < ceiling {
+            if floor >= self.recovery_end {
+                self.begin_recovery();
+            }
+            let gaps =
+                (self.scanned.max(floor)..ceiling).filter(|&psn| !self.board.arrived.contains(psn));
+            self.board.lost.extend(gaps);
+            self.scanned = self.scanned.max(ceiling);
+        }
+    }
+
+    fn deadline(&self) -> Option<Picos> {
+        match self.board.frontier - self.acknowledged() {
+            0 => None,
+            1..=FEW_PACKETS => Some(self.timer_start + self.short_timeout),
+            _ => Some(self.timer_start + self.long_timeout),
+        }
+    }
+
+    fn on_timeout(&mut self, now: Picos) {
+        self.timer_start = now;
+        self.begin_recovery();
+    }
+
+    fn acknowledged(&self) -> Psn {
+        self.board.arrived.floor()
+    }
+
+    fn on_data(&mut self, psn: Psn) -> Receipt {
+        receive_selectively(&mut self.received, psn)
+    }
+
+    fn received(&self) -> Psn {
+        self.received.floor()
+    }
+}

@@ -1,0 +1,135 @@
+//! NDP: a first window goes out at once, full queues trim packets to their headers, and from then
+//! on the receiver asks for each packet with a pull.
+
+use glbd_scenario::NdpSettings;
+
+use super::scoreboard::{Scoreboard, receive_selectively};
+use super::{Receipt, Reply, Transport};
+use crate::calendar::{Picos, picos};
+use crate::packet::{Kind, Psn};
+use crate::psn_set::PsnSet;
+
+#[derive(Default)]
+pub(super) struct Ndp {
+    board: Scoreboard,
+    window: u32,
+    all_posted_are_sent: bool,
+    /// New packets that may still go unasked.
+    window_left: u32,
+    /// Pulls that have not been used.
+    credits: u32,
+    /// Pulls carry a running count, so the next makes up for one that is lost.
+    pulls_seen: u32,
+    last_heard: Picos,
+    silences: u32,
+    timeout: Picos,
+    longest_silence: Picos,
+    received: PsnSet,
+    received_count: u32,
+    pulls_owed: u32,
+    pulls_sent: u32,
+}
+
+impl Ndp {
+    pub(super) fn new(settings: &NdpSettings, longest_silence: Picos) -> Ndp {
+        Ndp {
+            window: settings.window,
+            window_left: settings.window,
+            timeout: picos(settings.timeout),
+            longest_silence,
+            ..Ndp::default()
+        }
+    }
+}
+
+impl Transport for Ndp {
+    fn next_packet(&mut self, posted: Psn) -> Option<Psn> {
+        let next = self.board.next_packet(posted).filter(|_| self.credits > 0);
+        let fresh = self.board.frontier;
+        self.all_posted_are_sent = fresh == posted;
+        next.or((self.window_left > 0 && fresh < posted).then_some(fresh))
+    }
+
+    fn on_sent(&mut self, now: Picos, psn: Psn) {
+        if !self.board.has_outstanding() {
+            self.last_heard = now;
+        }
+        match self.board.on_sent(psn) && self.window_left > 0 {
+            true => self.window_left -= 1,
+            false => self.credits -= 1,
+        }
+    }
+
+    fn on_reply(&mut self, now: Picos, reply: Reply) {
+        (self.last_heard, self.silences) = (now, 0);
+        match reply.kind {
+            Kind::Pull => {
+                self.credits += reply.about.saturating_sub(self.pulls_seen);
+                self.pulls_seen = self.pulls_seen.max(reply.about);
+                self.board.arrived.fill_to(reply.expected);
+            }
+            Kind::Nack => self.board.lost.push_back(reply.about),
+            _ => _ = self.board.on_ack(reply),
+        }
+        // With nothing on its way to draw a pull, the next message starts afresh.
+        if !self.board.has_outstanding() && self.all_posted_are_sent {
+            (self.window_left, self.credits) = (self.window, 0);
+        }
+    }
+
+    fn deadline(&self) -> Option<Picos> {
+        let silence = self
+            .timeout
+            .saturating_mul(1 << self.silences.min(20))
+            .min(self.longest_silence);
+        let is_waiting = self.board.has_outstanding() || !self.all_posted_are_sent;
+        is_waiting.then_some(self.last_heard + silence)
+    }
+
+    /// Something was lost outright, and with it the pull that it would have drawn.
+    fn on_timeout(&mut self, now: Picos) {
+        let awaited_pulls = self.board.lost.len();
+        let outstanding = self.board.arrived.floor()..self.board.frontier;
+        self.board.lost = outstanding
+            .filter(|&psn| !self.board.arrived.contains(psn))
+            .collect();
+        let unaccounted = self.board.lost.len().saturating_sub(awaited_pulls) as u32;
+        self.credits = unaccounted.clamp(1, self.window);
+        (self.last_heard, self.silences) = (now, self.silences + 1);
+    }
+
+    fn acknowledged(&self) -> Psn {
+        self.board.arrived.floor()
+    }
+
+    fn on_data(&mut self, psn: Psn) -> Receipt {
+        let receipt = receive_selectively(&mut self.received, psn);
+        self.received_count += u32::from(receipt.accepted);
+        self.pulls_owed += 1;
+        receipt
+    }
+
+    fn on_header(&mut self, psn: Psn) -> Option<Reply> {
+        self.pulls_owed += 1;
+        Some(Reply {
+            kind: Kind::Nack,
+            expected: self.received.floor(),
+            about: psn,
+        })
+    }
+
+    fn next_pull(&mut self, posted: Psn) -> Option<Reply> {
+        self.pulls_owed = self.pulls_owed.min(posted - self.received_count);
+        self.pulls_owed = self.pulls_owed.checked_sub(1)?;
+        self.pulls_sent += 1;
+        Some(Reply {
+            kind: Kind::Pull,
+            expected: self.received.floor(),
+            about: self.pulls_sent,
+        })
+    }
+
+    fn received(&self) -> Psn {
+        self.received.floor()
+    }
+}
