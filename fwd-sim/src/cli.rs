@@ -68,7 +68,7 @@ pub(crate) struct Simulate {
 /// Which runs are set side by side.
 #[derive(Args)]
 pub(crate) struct Compare {
-    /// What picks paths: ecmp, wcmp, spray, dlb, glb, glb-best
+    /// What picks paths: ecmp, wcmp, spray, dlb, glb, glb-best, adaptive, qdaps, conweave
     #[arg(
         long,
         value_name = "SCHEMES",

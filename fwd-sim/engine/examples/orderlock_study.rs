@@ -14,7 +14,7 @@ use rand_pcg::Pcg64Mcg;
 
 type Outcome<T> = Result<T, Box<dyn Error>>;
 
-const SEEDS: u64 = 40;
+const SEEDS: u64 = 10;
 const HOSTS: u32 = 128;
 const REORDERING: [Scheme; 3] = [Scheme::Spray, Scheme::Qdaps, Scheme::Adaptive];
 
@@ -72,7 +72,7 @@ fn print_heading(name: &str, columns: &[impl ToString]) -> Outcome<()> {
 }
 
 fn lock_rates() -> Outcome<()> {
-    let counts = [50, 100, 250, 500];
+    let counts = [20, 50, 100, 250];
     print_heading("Flows of 1 MB, buffer of 32", &counts)?;
     for scheme in REORDERING.into_iter().chain([Scheme::Ecmp]) {
         print_row(
@@ -80,13 +80,13 @@ fn lock_rates() -> Outcome<()> {
             counts.map(|flows| lock_rate(scheme, flows, "1MB", 32)),
         )?;
     }
-    let sizes = ["250kB", "1MB", "4MB"];
-    print_heading("100 flows: buffer, scheme", &sizes)?;
+    let sizes = ["250kB", "1MB", "2MB"];
+    print_heading("50 flows: buffer, scheme", &sizes)?;
     for buffer in [16, 64, 256] {
         for scheme in REORDERING {
             print_row(
                 &format!("{buffer}, `{scheme}`"),
-                sizes.map(|size| lock_rate(scheme, 100, size, buffer)),
+                sizes.map(|size| lock_rate(scheme, 50, size, buffer)),
             )?;
         }
     }
@@ -136,7 +136,7 @@ fn collectives() -> Outcome<()> {
         .map(|rank| format!("host{}", rank % 4 * 8 + rank / 4 + 1))
         .collect();
     let traffic = ["all-to-all", "all-reduce"]
-        .map(|kind| format!("traffic = [{{ kind = '{kind}', among = {ring:?}, size = '16MB' }}]"));
+        .map(|kind| format!("traffic = [{{ kind = '{kind}', among = {ring:?}, size = '4MB' }}]"));
     let texts = ["", SLOW_LINKS].into_iter().flat_map(|links| {
         traffic
             .iter()
@@ -144,7 +144,7 @@ fn collectives() -> Outcome<()> {
     });
     let texts: Vec<String> = texts.collect();
     print_heading(
-        "Mean of 3 seeds, µs",
+        "Mean of 2 seeds, µs",
         &[
             "All-to-all",
             "All-reduce",
@@ -162,7 +162,7 @@ fn collectives() -> Outcome<()> {
             };
             Ok(format!(
                 "{:.0}",
-                (1..=3).map(time).sum::<Outcome<f64>>()? / 3.0
+                (1..=2).map(time).sum::<Outcome<f64>>()? / 2.0
             ))
         };
         print_row(name, texts.iter().map(mean_time))?;

@@ -108,19 +108,23 @@ impl Calendar {
         slot
     }
 
-    /// Moves the clock to the next event, and returns it.
+    /// The events that are left of this nanosecond.
+    #[inline]
+    pub(crate) fn this_nanosecond(&self) -> impl ExactSizeIterator<Item = &Event> {
+        self.current[self.cursor..].iter().map(|entry| &entry.event)
+    }
+
+    /// Moves the clock to the next event of this nanosecond, which must have one, and returns it.
     #[inline(always)]
-    pub(crate) fn next_event(&mut self) -> Option<Event> {
-        if self.cursor == self.current.len() {
-            self.advance()?;
-        }
+    pub(crate) fn take(&mut self) -> Event {
         let entry = self.current[self.cursor];
         self.cursor += 1;
         self.now = self.nanosecond * NANOSECOND + Picos::from(entry.offset);
-        Some(entry.event)
+        entry.event
     }
 
-    fn advance(&mut self) -> Option<()> {
+    /// Goes on to the next nanosecond that has events, once this one has none left.
+    pub(crate) fn advance(&mut self) -> Option<()> {
         let old_epoch = self.nanosecond / EPOCH;
         self.nanosecond = match self.next_occupied() {
             Some(nanosecond) => nanosecond,
@@ -234,6 +238,15 @@ impl Alarm {
 mod tests {
     use super::*;
     use crate::random::Random;
+
+    impl Calendar {
+        fn next_event(&mut self) -> Option<Event> {
+            if self.this_nanosecond().len() == 0 {
+                self.advance()?;
+            }
+            Some(self.take())
+        }
+    }
 
     #[test]
     fn an_entry_fills_half_a_cache_line() {

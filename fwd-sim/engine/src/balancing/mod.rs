@@ -100,13 +100,10 @@ impl Balancer {
     #[inline]
     pub(crate) fn route(&mut self, net: &Network, switch: u32, packet: &Packet) -> Option<PortId> {
         let entry = self.tables.entry(switch, packet.destination);
-        if entry == tables::LOCAL {
-            return Some(packet.exit);
+        if (tables::DIRECT..=tables::LOCAL).contains(&entry) {
+            return Some(self.tables.likely_port(switch, packet));
         }
         let group = self.tables.groups.get_mut(entry as usize)?;
-        if group.len() == 1 {
-            return Some(group.port(0));
-        }
         group.packets += 1;
         let hash = mix(packet.tuple() ^ mix(self.salt ^ u64::from(switch)));
         let mut at = Junction {

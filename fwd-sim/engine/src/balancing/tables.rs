@@ -6,17 +6,21 @@ use glbd_scenario::Scenario;
 use glbd_types::GroupId;
 
 use super::Group;
-use crate::packet::PortId;
+use crate::packet::{Packet, PortId};
 use crate::random::Random;
 use crate::wiring::Wiring;
 
 /// A destination that is attached to the switch itself.
 pub(super) const LOCAL: u32 = u32::MAX - 1;
 const NO_ROUTE: u32 = u32::MAX;
+/// Added to the port of a route that has only one.
+pub(super) const DIRECT: u32 = 1 << 31;
 
 pub(crate) struct Tables {
     /// By switch and then destination: an index of `groups`, `LOCAL` or `NO_ROUTE`.
     routes: Vec<u32>,
+    /// The same, but `DIRECT` in place of a group of one, which spares most hops two look-ups.
+    shortcuts: Vec<u32>,
     destinations: usize,
     /// The places in `routes` that static routes hold.
     pinned: BTreeSet<usize>,
@@ -39,6 +43,7 @@ impl Tables {
         let destinations = wiring.destinations.len();
         let mut tables = Tables {
             routes: vec![NO_ROUTE; wiring.switches as usize * destinations],
+            shortcuts: vec![NO_ROUTE; wiring.switches as usize * destinations],
             destinations,
             pinned: BTreeSet::new(),
             groups: Vec::new(),
@@ -70,17 +75,38 @@ impl Tables {
 
     fn pin(&mut self, switch: u32, column: usize, entry: u32) {
         let place = switch as usize * self.destinations + column;
-        self.routes[place] = entry;
+        self.write(place, entry);
         self.pinned.insert(place);
+    }
+
+    fn write(&mut self, place: usize, entry: u32) {
+        let lone = self
+            .groups
+            .get(entry as usize)
+            .filter(|group| group.len() == 1);
+        self.shortcuts[place] = lone.map_or(entry, |group| DIRECT + group.port(0));
+        self.routes[place] = entry;
+    }
+
+    /// The packet's port if the switch has no choice, and otherwise just some port.
+    #[inline]
+    pub(crate) fn likely_port(&self, switch: u32, packet: &Packet) -> PortId {
+        let entry = self.entry(switch, packet.destination);
+        std::hint::select_unpredictable(
+            (DIRECT..LOCAL).contains(&entry),
+            entry & !DIRECT,
+            packet.exit,
+        )
     }
 
     #[inline]
     pub(super) fn entry(&self, switch: u32, destination: u16) -> u32 {
-        self.routes[switch as usize * self.destinations + usize::from(destination)]
+        self.shortcuts[switch as usize * self.destinations + usize::from(destination)]
     }
 
     pub(crate) fn group(&self, switch: u32, destination: u16) -> Option<&Group> {
-        self.groups.get(self.entry(switch, destination) as usize)
+        let entry = self.routes[switch as usize * self.destinations + usize::from(destination)];
+        self.groups.get(entry as usize)
     }
 
     /// The switch and destination whose weights have moved the most traffic, if there are weights.
@@ -142,7 +168,7 @@ impl Tables {
         let place = switch as usize * self.destinations + usize::from(destination);
         if !self.pinned.contains(&place) {
             let indices = &self.indices[switch as usize];
-            self.routes[place] = group.map_or(NO_ROUTE, |id| indices[id.0 as usize]);
+            self.write(place, group.map_or(NO_ROUTE, |id| indices[id.0 as usize]));
         }
     }
 

@@ -335,6 +335,15 @@ impl Connection {
         }
     }
 
+    #[inline]
+    pub(super) fn touch(&self) -> u64 {
+        let counts = self.transport.received()
+            ^ self.messages.touch()
+            ^ self.reordering.moa
+            ^ self.ends.sender.exit;
+        u64::from(counts) ^ self.last_progress
+    }
+
     /// Whether it has begun a message that is not yet acknowledged.
     pub(crate) fn is_open(&self) -> bool {
         !self.messages.is_empty()

@@ -64,6 +64,11 @@ impl Messages {
         Some(message.task)
     }
 
+    #[inline]
+    pub(super) fn touch(&self) -> Psn {
+        self.open.front().map_or(0, |message| message.end)
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.open.is_empty()
     }

@@ -235,6 +235,14 @@ impl<'a> Hosts<'a> {
         self.line_up(flow, plane);
     }
 
+    /// Reads a flow's state, so that it is in the cache.
+    #[inline]
+    pub(crate) fn touch(&self, flow: FlowId) -> u64 {
+        self.connections
+            .get(flow as usize)
+            .map_or(0, Connection::touch)
+    }
+
     pub(crate) fn streams_have_ended(&self) -> bool {
         self.constant.iter().all(|flow| flow.due().is_none())
     }

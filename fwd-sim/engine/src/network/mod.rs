@@ -46,6 +46,8 @@ pub(crate) struct Network {
     pub(crate) ledger: Ledger,
     /// The bytes that were offered to each port and that it never sent.
     refused_bytes: Vec<u64>,
+    /// For each port that is up, the bytes that it was offered while down; and the other way round.
+    offered_in_other_state: Vec<u64>,
     /// The classes that this run uses.
     pub(crate) classes: u8,
     main_class: Class,
@@ -81,6 +83,7 @@ impl Network {
             counters: PerClass::new(count, classes),
             ledger: Ledger::default(),
             refused_bytes: vec![0; count],
+            offered_in_other_state: vec![0; count],
             classes,
             main_class,
             switch_latency: picos(scenario.switch.latency),
@@ -98,6 +101,9 @@ impl Network {
             self.switch_latency
         };
         let delay = picos(link.delay) + latency;
+        if link.up != self.port(id).up {
+            self.offered_in_other_state[id as usize] = self.offered_in_this_state(id);
+        }
         let port = &mut self.ports[id as usize];
         if delay < port.delay {
             // Nothing may overtake what is on the wire.
@@ -205,6 +211,12 @@ impl Network {
         port.busy_until.saturating_sub(self.now()) + port.byte_time.of(port.queued_bytes)
     }
 
+    /// Reads the port's main queue and its first packet, so that they are in the cache.
+    #[inline]
+    pub(crate) fn touch_queue(&self, port: PortId) -> u64 {
+        self.queues.touch(port, self.main_class)
+    }
+
     /// Drops a packet that this port has sent.
     pub(crate) fn lose(&mut self, port: PortId, packet: &Packet, cause: DropCause) {
         if !packet.is_routing() {
@@ -226,8 +238,18 @@ impl Network {
         self.refused_bytes[port as usize]
     }
 
+    /// Since the port last went up or down, and in earlier spells of the same state.
+    fn offered_in_this_state(&self, id: PortId) -> u64 {
+        let all = self.port(id).sent_bytes + self.port(id).queued_bytes + self.refused_bytes(id);
+        all - self.offered_in_other_state[id as usize]
+    }
+
+    /// While the port was up, which is the only time that it has a rate to divide by.
     pub(crate) fn offered_bytes(&self, id: PortId) -> u64 {
-        self.port(id).sent_bytes + self.port(id).queued_bytes + self.refused_bytes(id)
+        match self.port(id).up {
+            true => self.offered_in_this_state(id),
+            false => self.offered_in_other_state[id as usize],
+        }
     }
 
     /// For how long flow control has stopped a queue so far.

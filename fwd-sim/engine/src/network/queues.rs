@@ -6,6 +6,7 @@ use crate::packet::{Class, NO_INGRESS, Packet, PortId};
 const END: u32 = u32::MAX;
 
 #[derive(Clone, Copy)]
+#[repr(align(32))]
 pub(crate) struct Queued {
     pub(crate) packet: Packet,
     /// The port that it came in by, or `NO_INGRESS`.
@@ -22,6 +23,7 @@ impl Queued {
 }
 
 #[derive(Clone, Default)]
+#[repr(align(32))]
 pub(crate) struct Queue {
     head: u32,
     tail: u32,
@@ -87,6 +89,15 @@ impl Queues {
         queue.packets -= 1;
         queue.bytes -= queued.packet.bytes();
         queued
+    }
+
+    #[inline]
+    pub(super) fn touch(&self, port: PortId, class: Class) -> u64 {
+        let head = self.get(port, class).head as usize;
+        let last = self.slab.len().saturating_sub(1);
+        self.slab
+            .get(head.min(last))
+            .map_or(0, |queued| queued.ingress.into())
     }
 
     /// From the head.

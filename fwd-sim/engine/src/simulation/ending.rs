@@ -98,7 +98,11 @@ impl Simulation<'_> {
             || self.plane.has_faults
             || net.calendar.pending().any(unblocks)
             || self.has_passing_pause();
-        let may_resend = net.ledger.dropped.packets > 0
+        // A timeout cannot help a fabric that is only stopped. Reordering alone can leave
+        // go-back-N waiting for one, though.
+        let has_rewound =
+            self.hosts.resent_bytes() > 0 && self.scenario.transport.reorder_limit().is_none();
+        let may_resend = (net.ledger.dropped.packets > 0 || has_rewound || !is_blocked)
             && self
                 .hosts
                 .connections

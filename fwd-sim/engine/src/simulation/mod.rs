@@ -6,6 +6,7 @@ mod ending;
 mod orderlock;
 mod outcome;
 mod series;
+mod warming;
 
 use std::ops::Range;
 use std::sync::atomic::Ordering;
@@ -144,7 +145,14 @@ impl<'a> Simulation<'a> {
 
     fn run_stretch(&mut self) {
         for _ in 0..EVENTS_PER_STRETCH {
-            match self.plane.net.calendar.next_event().unwrap_or(Event::End) {
+            if self.plane.net.calendar.this_nanosecond().len() == 0 {
+                if self.plane.net.calendar.advance().is_none() {
+                    self.has_ended = true;
+                    return;
+                }
+                self.warm_cache();
+            }
+            match self.plane.net.calendar.take() {
                 Event::Arrival(port, packet) => self.on_arrival(port, packet),
                 Event::PortReady(port) if self.plane.net.port(port).is_nic => {
                     self.hosts.on_port_ready(port, &mut self.plane)

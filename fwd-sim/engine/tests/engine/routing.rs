@@ -79,3 +79,14 @@ fn a_link_that_returns_is_used_again() {
         assert_eq!(run.dropped_after_warmup, 0);
     }
 }
+
+#[test]
+fn a_links_load_covers_only_the_time_that_it_was_up() {
+    let run = run(
+        "link-failure",
+        Scheme::Wcmp,
+        &["duration=5.5ms", "warmup=3.9ms"],
+    );
+    assert_near(link(&run, "spine1", "leaf2").load, 0.6, 0.05);
+    assert!(link(&run, "spine1", "leaf2").dropped_packets > 1_000);
+}

@@ -39,6 +39,7 @@ pub fn examples() -> &'static [Example] {
         "credits-or-pfc",
         "orderlock",
         "permutation-1024",
+        "permutation-8192",
         "far-bottleneck",
     ]
 }

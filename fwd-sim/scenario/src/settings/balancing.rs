@@ -60,7 +60,7 @@ impl BalancingSettings {
         require("conweave.slack", limits::check_delay(self.conweave.slack));
         require("conweave.hold", check_interval(self.conweave.hold));
         require("dlb.interval", check_interval(dlb.interval));
-        require("dlb.full_queue", check_interval(dlb.full_queue));
+        require("dlb.queue_scale", check_interval(dlb.queue_scale));
         require(
             "dlb.bands",
             ensure(dlb.bands >= 2, "there must be at least two bands"),
@@ -102,8 +102,8 @@ pub struct DlbSettings {
     pub smoothing: f64,
     /// The part of a port's quality that comes from its queue; the rest is from its load.
     pub queue_weight: f64,
-    /// A queue that takes this long to drain counts as full.
-    pub full_queue: Span,
+    /// A queue that takes this long to drain counts as half full.
+    pub queue_scale: Span,
     /// The chance for each packet of a busy flow that the flow moves...
     pub move_probability: f64,
     /// ...if another port is better by this many bands.
@@ -117,7 +117,7 @@ impl Default for DlbSettings {
             bands: 8,
             smoothing: 0.5,
             queue_weight: 0.5,
-            full_queue: Span::from_micros(20),
+            queue_scale: Span::from_micros(20),
             move_probability: 0.0,
             move_margin: 2,
         }

@@ -77,18 +77,20 @@ impl PathChoice for Dlb {
             queue_weight,
             ..
         } = self.settings;
-        let (interval, full_queue) = (
+        let (interval, queue_scale) = (
             picos(self.settings.interval),
-            picos(self.settings.full_queue),
+            picos(self.settings.queue_scale),
         );
         for meter in &mut self.meters {
             let port = net.port(meter.port);
             let sent =
                 port.sent_bytes() - std::mem::replace(&mut meter.sent_bytes, port.sent_bytes());
             let load = port.byte_time.of(sent) as f64 / interval as f64;
-            let queue = port.byte_time.of(port.queued_bytes) as f64 / full_queue as f64;
+            // Never clipped, or all long queues would look alike.
+            let backlog = port.byte_time.of(port.queued_bytes) as f64;
+            let queue = backlog / (backlog + queue_scale as f64);
             meter.load += smoothing * (load.min(1.0) - meter.load);
-            meter.queue += smoothing * (queue.min(1.0) - meter.queue);
+            meter.queue += smoothing * (queue - meter.queue);
             let congestion = meter.load + queue_weight * (meter.queue - meter.load);
             self.bands[meter.port as usize] =
                 bands - ((congestion * f64::from(bands)) as u8).min(bands - 1);
