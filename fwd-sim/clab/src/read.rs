@@ -141,7 +141,7 @@ fn read_nodes(source: &Source, topology: &Value) -> Result<Vec<Node>, Error> {
         }
         let layers = Layers::of(topology, body);
         Ok(Node {
-            kind: layers.text("kind"),
+            kind: layers.text("kind").to_lowercase(),
             image: layers.text("image"),
             group: layers.text("group"),
             labels: layers.map("labels"),

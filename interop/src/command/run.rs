@@ -90,7 +90,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
     let results = Results::new(&plan.scenario, runs);
     let printed = match args.json {
         true => print(&serde_json::to_string_pretty(&results)?),
-        false => print(&glbd_report::table(&results)),
+        false => print(&table(results.clone())),
     };
     // Either may fail without costing the other its minutes of measurement.
     if let Some(folder) = folder {
@@ -101,6 +101,17 @@ pub(crate) fn run(args: Args) -> Result<()> {
         ));
     }
     printed
+}
+
+/// The simulator's table, with the notes that every run has given once, at the end.
+fn table(mut results: Results) -> String {
+    let mut common = results.runs[0].notes.clone();
+    common.retain(|note| results.runs.iter().all(|run| run.notes.contains(note)));
+    for run in &mut results.runs {
+        run.notes.retain(|note| !common.contains(note));
+    }
+    let table = glbd_report::table(&results);
+    format!("{}\n\n{}", table.trim_end(), common.join("\n"))
 }
 
 fn run_once(

@@ -53,9 +53,13 @@ impl Fabric {
                     let installed = tables[switch.index()].get(prefix);
                     let missing = |name: &&String| installed.is_none_or(|set| !set.contains(*name));
                     let interface = interfaces.iter().find(missing)?;
-                    let (name, log) = (self.plan.name(switch), self.router(switch).log_tail());
+                    let mut ports = self.plan.fabric_ports(switch);
+                    let port = ports.find(|&port| self.plan.interface(port) == *interface)?;
+                    let ends = [switch, self.plan.topology().receiver(port)];
+                    let logs = ends.map(|end| self.router(end).log_tail()).join("\n");
+                    let name = self.plan.name(switch);
                     Some(format!(
-                        "{name} has no route to {prefix} by {interface}\n{log}"
+                        "{name} has no route to {prefix} by {interface}\n{logs}"
                     ))
                 })
         })

@@ -224,10 +224,10 @@ impl Capacity {
 fn notes(fabric: &Fabric) -> Vec<String> {
     let (plan, scenario) = (&fabric.plan, &fabric.plan.scenario);
     let queue = Size::from_bytes(plan.shortest_queue() / 1000 * 1000);
-    let mut notes = vec![format!(
-        "Live, each port has a plain queue of about {queue}, links add no delay, BGP takes its real \
-         time, and reordering is not measured."
-    )];
+    let mut notes = vec![
+        format!("Live, each port has a plain queue of about {queue}, and links add no delay."),
+        "BGP takes its real time, and reordering is not measured.".into(),
+    ];
     if scenario.balancing.granularity != Granularity::Flow {
         notes.push("Linux balances per flow, whatever the scenario's granularity.".into());
     }
