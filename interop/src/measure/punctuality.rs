@@ -106,11 +106,10 @@ mod tests {
     use super::*;
     use crate::testing::plan;
 
-    /// Four seconds on the clock, of which 80 ms may be paused. Late is 50 ms. A queue holds over
-    /// 2 MB and under 2.5 MB, so a burst may last from 80 to 100 ms.
+    /// Four seconds on the clock, of which 80 ms may be paused. Late is 50 ms. A queue lasts
+    /// 160 ms, so a burst may last 80 ms.
     fn after(delays_ms: impl IntoIterator<Item = u64>) -> Result<Option<String>, TooFast> {
-        let plan = plan("switch.buffer = '9MB'");
-        assert!((2_000_000..2_500_000).contains(&plan.shortest_queue()));
+        let plan = plan("switch.max_burst = '2MB'");
         let (mut punctuality, clock) = (
             Punctuality::new(&plan, Span::from_millis(4)),
             Clock::start(),
