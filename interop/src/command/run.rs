@@ -63,11 +63,18 @@ pub(crate) fn run(args: Args) -> Result<()> {
     } else {
         0
     };
-    let mut runs = Vec::new();
+    let mut runs: Vec<Run> = Vec::new();
     while let Some(&scheme) = args.lb.get(runs.len()) {
         plan.mode = modes[runs.len()];
         match run_once(&sandbox, &args, &plan, &workload.streams, scheme) {
-            Ok(run) => runs.push(run),
+            Ok(mut run) => {
+                // A report's heading gives only the first run's scale.
+                if runs.first().is_some_and(|first| first.scale != run.scale) {
+                    run.notes
+                        .push(format!("This one ran at 1/{} of the rates.", plan.scale));
+                }
+                runs.push(run);
+            }
             Err(error) => {
                 let cause = error.downcast::<TooFast>()?;
                 let failure = format!(
