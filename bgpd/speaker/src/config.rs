@@ -139,6 +139,8 @@ pub struct BgpSettings {
     pub max_paths: u16,
     /// The route reflector's cluster. The router ID if absent.
     pub cluster_id: Option<RouterId>,
+    /// In a storm of changes, let those that alter only an NNHN or a link bandwidth wait up to a second.
+    pub pacing: bool,
 }
 
 impl Default for BgpSettings {
@@ -146,6 +148,7 @@ impl Default for BgpSettings {
         BgpSettings {
             max_paths: 256,
             cluster_id: None,
+            pacing: true,
         }
     }
 }

@@ -115,6 +115,7 @@ fn plan_router(old: &Config, new: &Config) -> Vec<Change> {
             "bgp.cluster_id",
             old.cluster_id() != new.cluster_id() && old.bgp.cluster_id != new.bgp.cluster_id,
         ),
+        ("bgp.pacing", old.bgp.pacing != new.bgp.pacing),
         ("prefix_list", old.prefix_list != new.prefix_list),
         ("policy", old.policy != new.policy),
     ];

@@ -69,11 +69,16 @@ impl Community {
         !matches!(self, Community::Extended([kind, ..]) if kind & NON_TRANSITIVE != 0)
     }
 
-    pub(crate) fn from_bytes(bytes: &[u8]) -> Option<Community> {
+    /// Its length gives its kind.
+    pub fn from_bytes(bytes: &[u8]) -> Option<Community> {
         (bytes.try_into().map(Community::Standard))
             .or(bytes.try_into().map(Community::Extended))
             .or(bytes.try_into().map(Community::Large))
             .ok()
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        self.parts().1
     }
 
     pub(crate) fn parts(&self) -> (AttributeCode, &[u8]) {
@@ -145,7 +150,7 @@ impl fmt::Display for Community {
         if let Some((name, _)) = WELL_KNOWN.iter().find(|known| known.1 == *self) {
             return f.write_str(name);
         }
-        let (_, bytes) = self.parts();
+        let bytes = self.bytes();
         let field = |from: usize, to: usize| {
             bytes[from..to]
                 .iter()

@@ -37,6 +37,11 @@ pub(crate) enum Changed {
 }
 
 impl Changed {
+    /// Whether the route works as well while neighbours have not heard.
+    pub(crate) fn can_wait(self) -> bool {
+        matches!(self, Changed::Routers | Changed::Bandwidth)
+    }
+
     pub(crate) const ALL: [Changed; 4] = [
         Changed::Best,
         Changed::NextHop,
@@ -59,6 +64,7 @@ pub(crate) struct Rib {
     /// Prefixes with a best path.
     pub(crate) routes: usize,
     equals: Vec<Best>,
+    last_position: usize,
 }
 
 impl Rib {
@@ -75,6 +81,7 @@ impl Rib {
             forwarding: VecDeque::new(),
             routes: 0,
             equals: Vec::new(),
+            last_position: 0,
         }
     }
 
@@ -93,6 +100,27 @@ impl Rib {
             .binary_search_by_key(&neighbor, |path| self.paths.vias[path.via].peer.neighbor)
     }
 
+    /// Looks first where the last path went, which saves reading most of a long list.
+    fn likely_position(&self, slot: Slot, neighbor: NeighborId) -> Result<usize, usize> {
+        let candidates = self.table.candidates(slot);
+        let sender = |at: usize| {
+            candidates
+                .get(at)
+                .map(|path| self.paths.vias[path.via].peer.neighbor)
+        };
+        let at = self.last_position.min(candidates.len());
+        match sender(at) {
+            Some(found) if found == neighbor => Ok(at),
+            found
+                if found.is_none_or(|found| found > neighbor)
+                    && at.checked_sub(1).and_then(sender) < Some(neighbor) =>
+            {
+                Err(at)
+            }
+            _ => self.position(slot, neighbor),
+        }
+    }
+
     pub(crate) fn path(&self, slot: Slot, neighbor: NeighborId) -> Option<Candidate> {
         Some(self.table.candidates(slot)[self.position(slot, neighbor).ok()?])
     }
@@ -106,7 +134,9 @@ impl Rib {
     ) -> (Slot, Option<Candidate>) {
         let slot = self.table.find_or_add(prefix);
         self.paths.retain(new);
-        let old = match self.position(slot, neighbor) {
+        let position = self.likely_position(slot, neighbor);
+        self.last_position = position.unwrap_or_else(|at| at);
+        let old = match position {
             Ok(at) => Some(self.table.replace(slot, at, new)),
             Err(at) => {
                 self.table.insert(slot, at, new);

@@ -23,6 +23,10 @@ impl From<Slot> for Word {
 }
 
 impl Word {
+    pub(crate) fn len(self) -> u32 {
+        self.bits.count_ones()
+    }
+
     pub(crate) fn slots(mut self) -> impl Iterator<Item = Slot> {
         std::iter::from_fn(move || {
             let slot =

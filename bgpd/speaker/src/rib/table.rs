@@ -38,6 +38,8 @@ pub(crate) struct Table {
     entries: Vec<Entry>,
     index: HashTable<Slot>,
     hasher: FixedState,
+    /// The slot that was last asked for.
+    last: Slot,
     free: Vec<Slot>,
     lists: Vec<Vec<Candidate>>,
     free_lists: Vec<NonZeroU32>,
@@ -60,6 +62,7 @@ impl Table {
             entries: Vec::new(),
             index: HashTable::new(),
             hasher,
+            last: Slot(0),
             free: Vec::new(),
             lists: Vec::new(),
             free_lists: Vec::new(),
@@ -75,8 +78,34 @@ impl Table {
     }
 
     pub(super) fn find_or_add(&mut self, prefix: IpNet) -> Slot {
-        if let Some(slot) = self.find(prefix) {
-            return slot;
+        // Neighbours tend to send the same prefixes in the same order.
+        let next = self
+            .entries
+            .get(self.last.0 as usize + 1)
+            .filter(|next| next.prefix == prefix && next.advertised != FREE);
+        let found = next
+            .map(|_| Slot(self.last.0 + 1))
+            .or_else(|| self.find(prefix));
+        self.last = found.unwrap_or_else(|| self.add(prefix));
+        self.last
+    }
+
+    /// Reads the entries in order, where the index itself would read them at random, and never holds two indexes.
+    fn rebuild_index(&mut self) {
+        let capacity = 2 * self.index.len();
+        self.index = HashTable::new();
+        let mut index = HashTable::with_capacity(capacity);
+        for (slot, entry) in self.iter() {
+            index.insert_unique(hash(&self.hasher, entry.prefix), slot, |&slot| {
+                hash(&self.hasher, self[slot].prefix)
+            });
+        }
+        self.index = index;
+    }
+
+    fn add(&mut self, prefix: IpNet) -> Slot {
+        if self.index.len() == self.index.capacity() {
+            self.rebuild_index();
         }
         let entry = Entry {
             prefix,

@@ -1,6 +1,8 @@
-//! The speaker, its connections and its outputs. `control` has the operator's calls.
+//! The speaker, its connections and its outputs. `control` has the operator's calls, and `exports`
+//! passes changed routes to the sessions.
 
 mod control;
+mod exports;
 mod shared;
 
 use std::collections::BTreeMap;
@@ -12,7 +14,7 @@ pub(crate) use shared::Shared;
 
 use crate::import::Received;
 use crate::neighbor::Neighbor;
-use crate::rib::{Peer, SlotQueue};
+use crate::rib::Peer;
 use crate::session::Ending;
 use crate::{Action, Addresses, Config, ConfigError, ConnectionId, Event, Forwarding};
 
@@ -36,6 +38,8 @@ pub struct Speaker {
     pub(crate) names: BTreeMap<String, NeighborId>,
     pub(crate) own_routes: Received,
     connected: Vec<IpNet>,
+    /// When the exports that could have waited so far would have gone at the paced rate.
+    paced_until: Time,
 }
 
 impl Speaker {
@@ -49,6 +53,7 @@ impl Speaker {
             names: BTreeMap::new(),
             own_routes: Received::new(Peer::LOCAL.neighbor),
             connected: Vec::new(),
+            paced_until: now,
         };
         speaker.originate();
         Ok(speaker)
@@ -155,7 +160,8 @@ impl Speaker {
 
     /// When to call [`handle_timeout`](Self::handle_timeout). It may be early, but is never late.
     pub fn deadline(&self) -> Option<Time> {
-        Some(self.shared.deadline).filter(|&deadline| deadline != Time::MAX)
+        Some(self.shared.deadline.min(self.paced_deadline()))
+            .filter(|&deadline| deadline != Time::MAX)
     }
 
     /// Runs the timers. Give it what has been received first, or it may think neighbours silent.
@@ -189,7 +195,7 @@ impl Speaker {
     }
 
     pub fn poll_action(&mut self) -> Option<Action> {
-        if self.shared.actions.is_empty() && self.has_unqueued_exports() {
+        if self.shared.actions.is_empty() && self.has_exports_to_queue() {
             self.queue_exports();
         }
         self.shared.actions.pop_front()
@@ -197,25 +203,5 @@ impl Speaker {
 
     pub fn poll_event(&mut self) -> Option<Event> {
         self.shared.events.pop_front()
-    }
-
-    pub(crate) fn has_unqueued_exports(&self) -> bool {
-        self.shared.exports_due || !self.shared.rib.changed.iter().all(SlotQueue::is_empty)
-    }
-
-    /// Hands the changed routes to every session, a word of slots at a time.
-    fn queue_exports(&mut self) {
-        let changed = self
-            .shared
-            .rib
-            .changed
-            .each_mut()
-            .map(|queue| std::iter::from_fn(|| queue.pop()).collect());
-        for neighbor in self.neighbors.iter_mut().flatten() {
-            neighbor.queue_exports(&mut self.shared, &changed);
-        }
-        // A new session's table waits until selection has caught up.
-        self.shared.exports_due &=
-            !self.shared.rib.is_selected() && !self.shared.startup.is_deferring();
     }
 }

@@ -444,3 +444,36 @@ fn draining_tags_our_routes_and_a_tagged_route_is_the_last_resort() {
         );
     }
 }
+
+#[test]
+fn in_a_storm_nnhn_changes_merge_and_still_arrive_but_withdrawals_never_wait() {
+    let mut bench = Bench::new();
+    let sources: [Peer; 12] = bench.peers();
+    let listener = bench.join(&Script::new(20));
+    for source in sources {
+        let table =
+            (0..5).flat_map(|at| update("", &source.basics(), &many_prefixes(at * 1000, 1000)));
+        bench.send(source, &table.collect::<Vec<_>>());
+    }
+    let routers = |bench: &Bench| {
+        bench.table(listener)[&net("11.0.0.0/24")]
+            .nhc
+            .clone()
+            .unwrap()
+            .0
+            .len()
+            / 8
+            - 4
+    };
+    assert!(routers(&bench) < 12 && !bench.speaker.summary().quiet);
+    bench.announce(sources[0], "");
+    assert!(bench.heard(listener).is_some());
+    bench.withdraw(sources[0]);
+    assert!(bench.heard(listener).is_none());
+    bench.wait(1.0);
+    assert!(routers(&bench) == 12 && bench.speaker.summary().quiet);
+    assert!(
+        bench.updates(listener) < 40,
+        "the table went three times, not twelve"
+    );
+}

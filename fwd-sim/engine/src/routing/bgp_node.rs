@@ -62,6 +62,8 @@ impl BgpNode {
         let mut config = Config::new(router.asn, router.id);
         config.networks = networks;
         config.bgp.max_paths = glbd_speaker::MAX_PATHS;
+        // Pacing waits for the clock, which stands still while the fabric converges.
+        config.bgp.pacing = false;
         let speaker = Speaker::new(Time::ZERO, config, switch.0.into())?;
         let mut node = BgpNode {
             speaker,
