@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
 
-use crate::command::{clab, down, exec, matrix, run, up};
+use crate::command::{clab, codec, conform, down, exec, matrix, run, up};
 
 /// Runs scenarios on live glbd routers in Linux namespaces, beside other BGP stacks.
 #[derive(Parser)]
@@ -32,6 +32,12 @@ enum Command {
     /// Write labs for containerlab
     #[command(subcommand)]
     Clab(clab::Command),
+    /// Show the BGP and Router-Info in a capture field by field, with each violation
+    Decode(glbd_decode::DecodeArgs),
+    /// Turn decode's JSON back into bytes, right or wrong
+    Encode(glbd_decode::EncodeArgs),
+    /// Test a router's NHC, NNHN and Router-Info, by playing the peers around it
+    Conform(conform::Args),
 }
 
 /// The user's input is at fault, so the exit status is 2.
@@ -53,6 +59,9 @@ pub fn main() -> ExitCode {
         Command::Down(args) => down::run(args).map(done),
         Command::Matrix(args) => matrix::run(args).map(done),
         Command::Clab(command) => clab::run(command).map(done),
+        Command::Decode(args) => codec::decode(&args).map(done),
+        Command::Encode(args) => codec::encode(&args).map(done),
+        Command::Conform(args) => conform::run(&args).map(done),
     };
     outcome.unwrap_or_else(|error| {
         say(format_args!("error: {error:#}"));

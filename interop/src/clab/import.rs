@@ -225,6 +225,7 @@ impl Importer<'_> {
             connected: Vec::new(),
             sessions: Vec::new(),
             nnhn: true,
+            strict: false,
             glb: GlbSettings::default(),
             managed_kernel: false,
         })

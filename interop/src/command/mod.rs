@@ -1,6 +1,8 @@
 //! One module for each command.
 
 pub(crate) mod clab;
+pub(crate) mod codec;
+pub(crate) mod conform;
 pub(crate) mod down;
 pub(crate) mod exec;
 pub(crate) mod matrix;

@@ -161,6 +161,7 @@ impl Plan {
             connected: Vec::new(),
             sessions: sessions.collect(),
             nnhn: self.scenario.routers[switch.index()].nnhn,
+            strict: false,
             glb: self.glb_settings(switch),
             managed_kernel: false,
         }

@@ -38,16 +38,12 @@ pub(super) fn config(plan: &RouterPlan) -> String {
         router_id: plan.id,
         networks: &plan.networks,
         tables,
-        neighbor: plan
-            .sessions
-            .iter()
-            .map(|s| neighbor(s, plan.nnhn))
-            .collect(),
+        neighbor: plan.sessions.iter().map(|s| neighbor(s, plan)).collect(),
     };
     toml::to_string(&config).expect("a config is plain data")
 }
 
-fn neighbor(session: &Session, nnhn: bool) -> Table {
+fn neighbor(session: &Session, plan: &RouterPlan) -> Table {
     let (interface, address) = (session.interface.as_str(), session.address.to_string());
     let (asn, family) = (session.asn, Family::of(session.address).to_string());
     let mut table = match session.is_unnumbered() {
@@ -58,7 +54,10 @@ fn neighbor(session: &Session, nnhn: bool) -> Table {
             families = [family]
         },
     };
-    if !nnhn {
+    if plan.strict {
+        table.insert("strict".into(), true.into());
+    }
+    if !plan.nnhn {
         table.insert("nhc".into(), false.into());
     }
     table

@@ -33,6 +33,8 @@ pub(crate) struct RouterPlan {
     pub(crate) sessions: Vec<Session>,
     /// Whether it sends next-next hops, if its stack can.
     pub(crate) nnhn: bool,
+    /// Whether glbd keeps to the drafts, where by default it makes allowances for other stacks.
+    pub(crate) strict: bool,
     pub(crate) glb: GlbSettings,
     /// Whether the lab sets the kernel's forwarding and hashing itself.
     pub(crate) managed_kernel: bool,

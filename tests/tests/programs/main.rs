@@ -2,6 +2,7 @@
 
 mod agreement;
 mod clab;
+mod conform;
 mod containers;
 mod interop;
 mod lifecycle;

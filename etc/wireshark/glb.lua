@@ -1,0 +1,174 @@
+-- Wireshark dissectors for BGP's NHC attribute (with NNHN and BGPID) and for Router-Info.
+--
+--   tshark -X lua_script:glb.lua -r lab.pcap -Y 'nhc or rinfo' -O nhc,rinfo
+--
+-- Router-Info follows glbd's default profile, which is unchecked against the draft.
+
+local function declare(proto, fields)
+    local list = {}
+    for _, field in pairs(fields) do
+        list[#list + 1] = field
+    end
+    proto.fields = list
+    return fields
+end
+
+local function malformed_expert(proto, name)
+    local info = ProtoExpert.new(name, "Malformed", expert.group.MALFORMED, expert.severity.ERROR)
+    proto.experts = { info }
+    return info
+end
+
+-- NHC
+
+local NHC_ATTRIBUTE, EXTENDED_LENGTH = 39, 0x10
+local NNHN, BGPID = 2, 3
+local TLV_NAMES = { "ELCv3", "NNHN", "BGPID" }
+
+local nhc = Proto("nhc", "BGP Next Hop Dependent Characteristics")
+local nhc_malformed = malformed_expert(nhc, "nhc.malformed")
+local nhc_fields = declare(nhc, {
+    afi = ProtoField.uint16("nhc.afi", "AFI", base.DEC, { "IPv4", "IPv6" }),
+    safi = ProtoField.uint8("nhc.safi", "SAFI", base.DEC, { "Unicast" }),
+    next_hop_length = ProtoField.uint8("nhc.next_hop.length", "Next hop length"),
+    ipv4 = ProtoField.ipv4("nhc.next_hop.ipv4", "Next hop"),
+    ipv6 = ProtoField.ipv6("nhc.next_hop.ipv6", "Next hop"),
+    code = ProtoField.uint16("nhc.tlv.code", "Code", base.DEC, TLV_NAMES),
+    length = ProtoField.uint16("nhc.tlv.length", "Length"),
+    value = ProtoField.bytes("nhc.tlv.value", "Value"),
+    next_hop_id = ProtoField.ipv4("nhc.nnhn.next_hop_id", "Next hop's BGP ID"),
+    next_next_hop = ProtoField.ipv4("nhc.nnhn.next_next_hop", "Next-next hop"),
+    router_id = ProtoField.ipv4("nhc.bgpid.router_id", "BGP ID"),
+    asn = ProtoField.uint32("nhc.bgpid.asn", "AS"),
+})
+
+local function show_characteristic(item, code, tlv)
+    local length = tlv:len() - 4
+    if code == NNHN and length >= 4 then
+        item:add(nhc_fields.next_hop_id, tlv(4, 4))
+        for at = 8, tlv:len() - 4, 4 do
+            item:add(nhc_fields.next_next_hop, tlv(at, 4))
+        end
+        if length < 8 or length % 4 ~= 0 then
+            item:add_proto_expert_info(nhc_malformed, "The length is under 8, or not a multiple of 4")
+        end
+    elseif code == BGPID and length == 8 then
+        item:add(nhc_fields.router_id, tlv(4, 4))
+        item:add(nhc_fields.asn, tlv(8, 4))
+    elseif code == BGPID and length == 4 then
+        item:add(nhc_fields.router_id, tlv(4, 4)):append_text(" (the draft has an AS after it)")
+    else
+        if length > 0 then
+            item:add(nhc_fields.value, tlv(4))
+        end
+        if code == NNHN or code == BGPID then
+            item:add_proto_expert_info(nhc_malformed, "The length is wrong for this code")
+        end
+    end
+end
+
+-- `attribute` has its header, and the value starts at `at`.
+local function show_nhc(tree, attribute, at)
+    local root, size = tree:add(nhc, attribute), attribute:len()
+    if size < at + 4 or size < at + 4 + attribute(at + 3, 1):uint() then
+        return root:add_proto_expert_info(nhc_malformed, "The header is cut short")
+    end
+    local next_hop_length = attribute(at + 3, 1):uint()
+    root:add(nhc_fields.afi, attribute(at, 2))
+    root:add(nhc_fields.safi, attribute(at + 2, 1))
+    root:add(nhc_fields.next_hop_length, attribute(at + 3, 1))
+    at = at + 4
+    if next_hop_length == 4 then
+        root:add(nhc_fields.ipv4, attribute(at, 4))
+    elseif next_hop_length % 16 == 0 then
+        for half = at, at + next_hop_length - 16, 16 do
+            root:add(nhc_fields.ipv6, attribute(half, 16))
+        end
+    end
+    at = at + next_hop_length
+
+    while at < size do
+        if size < at + 4 or size < at + 4 + attribute(at + 2, 2):uint() then
+            return root:add_proto_expert_info(nhc_malformed, "A TLV runs past the end")
+        end
+        local tlv = attribute(at, 4 + attribute(at + 2, 2):uint())
+        local code = tlv(0, 2):uint()
+        local item = root:add(tlv, TLV_NAMES[code] or "Unknown TLV")
+        item:add(nhc_fields.code, tlv(0, 2))
+        item:add(nhc_fields.length, tlv(2, 2))
+        show_characteristic(item, code, tlv)
+        at = at + tlv:len()
+    end
+end
+
+-- BGP's dissector has no table for attributes, so this runs after it and finds them by their field.
+local path_attribute = Field.new("bgp.update.path_attribute")
+
+function nhc.dissector(_, _, tree)
+    for _, found in ipairs({ path_attribute() }) do
+        local attribute = found.range
+        if attribute and attribute:len() >= 3 and attribute(1, 1):uint() == NHC_ATTRIBUTE then
+            local is_extended = attribute(0, 1):uint() % (2 * EXTENDED_LENGTH) >= EXTENDED_LENGTH
+            show_nhc(tree, attribute, is_extended and 4 or 3)
+        end
+    end
+end
+
+register_postdissector(nhc)
+
+-- Router-Info
+
+local NEIGHBOR_PATHS, RECORD_SIZE = 1, 5
+-- What Length counts, by its remainder after whole records.
+local READINGS = { [0] = "the records", [1] = "the value", [4] = "the whole TLV" }
+
+local rinfo = Proto("rinfo", "Router-Info")
+local rinfo_malformed = malformed_expert(rinfo, "rinfo.malformed")
+local rinfo_fields = declare(rinfo, {
+    type = ProtoField.uint8("rinfo.type", "Type", base.DEC, { "Neighbor Path Information" }),
+    length = ProtoField.uint16("rinfo.length", "Length"),
+    s = ProtoField.uint8("rinfo.s", "S", base.DEC, { [0] = "milliseconds", "tenths of a second" }, 0x80),
+    refresh_rate = ProtoField.uint8("rinfo.refresh_rate", "Refresh Rate", base.DEC, nil, 0x7f),
+    neighbor = ProtoField.ipv4("rinfo.neighbor", "Neighbor ID"),
+    up = ProtoField.uint8("rinfo.up", "Up", base.DEC, nil, 0x10),
+    quality = ProtoField.uint8("rinfo.quality", "Quality", base.DEC, nil, 0x0f),
+})
+
+local function show_paths(item, tlv)
+    item:add(rinfo_fields.s, tlv(3, 1))
+    item:add(rinfo_fields.refresh_rate, tlv(3, 1))
+    for at = 4, tlv:len() - RECORD_SIZE, RECORD_SIZE do
+        local record = item:add(rinfo_fields.neighbor, tlv(at, 4))
+        record:add(rinfo_fields.up, tlv(at + 4, 1))
+        record:add(rinfo_fields.quality, tlv(at + 4, 1))
+    end
+end
+
+function rinfo.dissector(datagram, packet, tree)
+    packet.cols.protocol = "Router-Info"
+    local root, at, records = tree:add(rinfo, datagram()), 0, 0
+    while at < datagram:len() do
+        if datagram:len() < at + 3 then
+            return root:add_proto_expert_info(rinfo_malformed, "A TLV has no room for its Type and Length")
+        end
+        local is_paths, length = datagram(at, 1):uint() == NEIGHBOR_PATHS, datagram(at + 1, 2):uint()
+        local reading = READINGS[length % RECORD_SIZE]
+        local size = is_paths and 4 + length - length % RECORD_SIZE or 3 + length
+        if (is_paths and not reading) or datagram:len() < at + size then
+            return root:add_proto_expert_info(rinfo_malformed, "A TLV's Length does not fit")
+        end
+        local tlv = datagram(at, size)
+        local item = root:add(rinfo_fields.type, tlv(0, 1))
+        local shown_length = item:add(rinfo_fields.length, tlv(1, 2))
+        if is_paths then
+            shown_length:append_text(" (counts " .. reading .. ")")
+            show_paths(item, tlv)
+            records = records + math.floor(length / RECORD_SIZE)
+        end
+        at = at + size
+    end
+    packet.cols.info = "Reports on " .. records .. " links"
+end
+
+-- For another port, use Decode As, or `-d udp.port==PORT,rinfo`.
+DissectorTable.get("udp.port"):add(61179, rinfo)

@@ -1,0 +1,337 @@
+//! What the router makes of the NHCs that it gets.
+
+use std::net::Ipv4Addr;
+
+use glbd_wire::{Capability, Community, Family};
+use serde_json::{Value, json};
+
+use super::sending::originated;
+use super::{Case, mentions};
+use crate::Role::{self, First, Internal, LinkLocal, Listener, Second};
+use crate::report::Evidence;
+use crate::rig::{Rig, Step, not_applicable, require};
+use crate::route::{Route, bgpid, items, nnhn, unknown_tlv};
+
+/// From the documentation's ranges, and nobody's next hop.
+const ELSEWHERE: &str = "203.0.113.99";
+const GLOBAL: &str = "2001:db8:c0::2";
+
+type Ids = [Ipv4Addr; 2];
+
+pub(super) const NHC: &[Case] = &[
+    Case("nhc-taken", "A valid NHC is taken", |rig| {
+        if rig.setup.show_route.is_none() {
+            return can_tell(rig);
+        }
+        valid(rig).or_else(|stop| originated(rig, Listener).and(Err(stop)))
+    }),
+    Case(
+        "nhc-any-order",
+        "TLVs may come in any order, and unknown codes are skipped",
+        |rig| {
+            taken(rig, First, |route, ids| {
+                route.with_nhc(&[unknown_tlv(), nnhn(First, ids)], |_| {})
+            })
+        },
+    ),
+    Case("nhc-bad-tlv", "One bad TLV is skipped", |rig| {
+        taken(rig, First, |route, ids| {
+            route.with_nhc(
+                &[nnhn(First, ids), json!({"code": "bgpid", "hex": "010203"})],
+                |_| {},
+            )
+        })
+    }),
+    Case("nhc-best-path", "It never affects the best path", best_path),
+    Case(
+        "nhc-stale",
+        "It is ignored if its next hop is not the route's",
+        |rig| {
+            [ELSEWHERE, "0.0.0.0"].iter().try_for_each(|other| {
+                ignored(rig, First, |route, ids| {
+                    route.with_nhc(&[nnhn(First, ids)], |nhc| nhc["next_hop"] = json!(other))
+                })
+            })
+        },
+    ),
+    Case(
+        "nhc-stale-partial",
+        "The route stays when a router that knows no NHC has passed one on",
+        |rig| {
+            let prefix = rig.new_prefix(Family::Ipv4);
+            let tlvs = [nnhn(Second, &rig.new_ids::<2>()), bgpid(Second)];
+            let route = rig.route(First, &prefix)?.with_nhc(&tlvs, |nhc| {
+                (nhc["flags"], nhc["next_hop"]) = (json!(0xe0), json!("fe80::99"))
+            });
+            kept(rig, route)
+        },
+    ),
+    Case(
+        "nhc-global-half",
+        "Of a 32-byte next hop, the global half is compared",
+        |rig| {
+            let with_header = |header: [&'static str; 2]| {
+                move |mut route: Route, ids: &Ids| {
+                    route.next_hop.insert(0, GLOBAL.to_owned());
+                    route.with_nhc(&[nnhn(LinkLocal, ids)], |nhc| {
+                        nhc["next_hop"] = json!(header)
+                    })
+                }
+            };
+            taken(rig, LinkLocal, with_header([GLOBAL, "fe80::99"]))?;
+            ignored(rig, LinkLocal, with_header(["2001:db8:c0::99", "fe80::99"]))
+        },
+    ),
+    Case(
+        "bgpid-taken",
+        "With a link-local next hop, it is taken if the BGPID is the peer's ID and AS",
+        |rig| {
+            taken(rig, LinkLocal, |route, ids| {
+                route.with_nhc(&[nnhn(LinkLocal, ids), bgpid(LinkLocal)], |_| {})
+            })
+        },
+    ),
+    Case(
+        "bgpid-mismatch",
+        "With a link-local next hop, it is ignored if the BGPID is another's or is missing",
+        |rig| {
+            let [mut other_id, mut other_as] = [bgpid(LinkLocal), bgpid(LinkLocal)];
+            (other_id["router_id"], other_as["asn"]) =
+                (json!(Second.router_id()), json!(Second.asn()));
+            [vec![other_id], vec![other_as], Vec::new()]
+                .iter()
+                .try_for_each(|more| {
+                    ignored(rig, LinkLocal, |route, ids| {
+                        route.with_nhc(&[&[nnhn(LinkLocal, ids)], &more[..]].concat(), |_| {})
+                    })
+                })
+        },
+    ),
+    Case(
+        "nhc-short-header",
+        "A short header loses the attribute, and not the route or the session",
+        |rig| {
+            let prefix = rig.new_prefix(Family::Ipv4);
+            kept(
+                rig,
+                rig.route(First, &prefix)?.with_nhc(&[], |nhc| {
+                    *nhc = json!({"flags": 0xc0, "code": "nhc", "hex": "00010104c0"})
+                }),
+            )
+        },
+    ),
+    Case(
+        "nhc-overrun",
+        "A TLV that runs past the end loses the attribute, and not the route or the session",
+        |rig| {
+            let mut overrun = unknown_tlv();
+            overrun["length"] = json!(200);
+            ignored(rig, First, |route, ids| {
+                route.with_nhc(&[nnhn(First, ids), overrun], |_| {})
+            })
+        },
+    ),
+];
+
+pub(super) const NNHN: &[Case] = &[
+    Case(
+        "nnhn-any-order",
+        "IDs may come in any order, and repeats are ignored",
+        |rig| {
+            taken(rig, First, |route, &[low, high]| {
+                route.with_nhc(&[nnhn(First, &[high, low, high])], |_| {})
+            })
+        },
+    ),
+    Case("nnhn-first-tlv", "Only the first NNHN TLV is used", |rig| {
+        let others = nnhn(First, &rig.new_ids::<2>());
+        taken(rig, First, |route, ids| {
+            route.with_nhc(&[nnhn(First, ids), others.clone()], |_| {})
+        })?;
+        ignored(rig, First, |route, ids| {
+            route.with_nhc(&[others, nnhn(First, ids)], |_| {})
+        })
+    }),
+    Case(
+        "nnhn-bad-length",
+        "It is discarded if its length is under 8 or not a multiple of 4",
+        |rig| {
+            ignored(rig, First, |route, ids| {
+                route.with_nhc(&[nnhn(First, ids)], |nhc| {
+                    nhc["tlvs"][0]["trailing"] = json!("00")
+                })
+            })?;
+            ignored(rig, First, |route, _| {
+                route.with_nhc(&[nnhn(First, &[])], |_| {})
+            })
+        },
+    ),
+    Case(
+        "nnhn-wrong-first-id",
+        "It is discarded if its first ID is not the peer's",
+        |rig| {
+            ignored(rig, First, |route, ids| {
+                route.with_nhc(&[nnhn(Second, ids)], |_| {})
+            })
+        },
+    ),
+];
+
+pub(super) const OTHERS: &[Case] = &[
+    Case(
+        "link-local-next-hops",
+        "A link-local next hop is taken as (LL), (::, LL) and (LL, LL)",
+        |rig| {
+            for form in 0..3 {
+                let prefix = rig.new_prefix(Family::Ipv4);
+                let mut route = rig.route(LinkLocal, &prefix)?;
+                let first_half = [None, Some("::".to_owned()), Some(route.next_hop[0].clone())];
+                route.next_hop.splice(0..0, first_half[form].clone());
+                kept(rig, route)?;
+            }
+            Ok(())
+        },
+    ),
+    Case(
+        "link-bandwidth-invalid",
+        "A link bandwidth that is NaN, infinite or negative is ignored",
+        invalid_bandwidth,
+    ),
+    Case(
+        "hostname",
+        "The hostname capability holds a name and a domain, each after its length",
+        |rig| {
+            let (open, bytes) = rig.open.clone();
+            rig.evidence.push(Evidence::received(First, &bytes));
+            require(
+                !open
+                    .capabilities
+                    .iter()
+                    .any(|found| matches!(found, Capability::Other { code: 73, .. })),
+                "it is cut short",
+            )?;
+            let offered = open
+                .capabilities
+                .iter()
+                .any(|found| matches!(found, Capability::Hostname(_)));
+            if offered {
+                Ok(())
+            } else {
+                not_applicable("the router does not offer it")
+            }
+        },
+    ),
+];
+
+fn kept(rig: &mut Rig<'_>, route: Route) -> Step {
+    rig.announce(std::slice::from_ref(&route))?;
+    require(
+        rig.held(Listener, &route.prefix).is_some(),
+        format!("the route to {} was lost", route.prefix),
+    )
+}
+
+/// Announces a route with two new IDs somewhere in its NHC, and says how many the router believes.
+fn believed(rig: &mut Rig<'_>, from: Role, make: impl FnOnce(Route, &Ids) -> Route) -> Step<usize> {
+    let (prefix, ids) = (rig.new_prefix(Family::Ipv4), rig.new_ids());
+    kept(rig, make(rig.route(from, &prefix)?, &ids))?;
+    let shown = match &rig.setup.show_route {
+        Some(show) => show(&prefix).or_else(|error| not_applicable(format!("{error:#}")))?,
+        None if from == LinkLocal => {
+            return not_applicable(
+                "only --show-route can tell, since such a next hop is never kept",
+            );
+        }
+        None => Value::from(rig.heard(Internal, &prefix)?.tlvs()).to_string(),
+    };
+    Ok(ids.iter().filter(|&&id| mentions(&shown, id)).count())
+}
+
+fn valid(rig: &mut Rig<'_>) -> Step {
+    let count = believed(rig, First, |route, ids| {
+        route.with_nhc(&[nnhn(First, ids)], |_| {})
+    })?;
+    require(
+        count == 2,
+        "the router does not show the next-next hops of a valid NHC",
+    )
+}
+
+/// Unless a valid NHC is seen to be taken, it means nothing that another is not.
+fn can_tell(rig: &mut Rig<'_>) -> Step {
+    let before = rig.evidence.len();
+    // A router that knows no NHC passes every one on.
+    if rig.setup.show_route.is_none() {
+        originated(rig, Listener)?;
+    }
+    valid(rig).or_else(|stop| not_applicable(stop.1))?;
+    rig.evidence.truncate(before);
+    Ok(())
+}
+
+fn taken(rig: &mut Rig<'_>, from: Role, make: impl FnOnce(Route, &Ids) -> Route) -> Step {
+    can_tell(rig)?;
+    require(
+        believed(rig, from, make)? == 2,
+        "its next-next hops were not taken",
+    )
+}
+
+fn ignored(rig: &mut Rig<'_>, from: Role, make: impl FnOnce(Route, &Ids) -> Route) -> Step {
+    can_tell(rig)?;
+    require(
+        believed(rig, from, make)? == 0,
+        "its next-next hops were taken",
+    )
+}
+
+fn best_path(rig: &mut Rig<'_>) -> Step {
+    let mut winners = Vec::new();
+    for carrier in [None, Some(First), Some(Second)] {
+        let (prefix, ids) = (rig.new_prefix(Family::Ipv4), rig.new_ids::<2>());
+        for source in [First, Second] {
+            let route = rig.route(source, &prefix)?;
+            rig.announce(&[if carrier == Some(source) {
+                route.with_nhc(&[nnhn(source, &ids)], |_| {})
+            } else {
+                route
+            }])?;
+        }
+        winners.push(
+            rig.heard(Listener, &prefix)?
+                .as_path()
+                .last()
+                .cloned()
+                .unwrap_or_default(),
+        );
+    }
+    let [neither, first, second] = [0, 1, 2].map(|at| &winners[at]);
+    let detail = format!(
+        "the best path is through AS {neither} with no NHC, {first} with one on the first, and {second} on the second"
+    );
+    require(neither == first && first == second, detail)
+}
+
+fn invalid_bandwidth(rig: &mut Rig<'_>) -> Step {
+    for float in ["7fc00000", "7f800000", "d03a43b7"] {
+        let prefix = rig.new_prefix(Family::Ipv4);
+        let community = format!("ext:4004fbf5{float}");
+        let mut route = rig.route(First, &prefix)?;
+        route
+            .more
+            .push(json!({"flags": 0xc0, "code": "extended-communities", "communities": community}));
+        kept(rig, route)?;
+        let heard = rig.heard(Listener, &prefix)?;
+        let sent = items(&heard.attribute("extended-communities")["communities"])
+            .iter()
+            .filter_map(|text| text.as_str()?.parse::<Community>().ok());
+        // Ours, passed on untouched, is no work of the router's.
+        let mut made =
+            sent.filter(|sent| sent.is_link_bandwidth() && sent.to_string() != community);
+        require(
+            made.all(|made| made.bandwidth().is_some()),
+            "the router made an invalid link bandwidth of it",
+        )?;
+    }
+    Ok(())
+}

@@ -1,0 +1,32 @@
+//! `glb-lab conform`: plays the peers around one router, and tests it rule by rule.
+//!
+//! ```no_run
+//! use glbd_conform::{Format, Setup};
+//!
+//! let setup = Setup::new("192.0.2.1:179".parse()?, "192.0.2.11".parse()?);
+//! let report = glbd_conform::run(&setup, &[], |_| {})?;
+//! print!("{}", report.render(Format::Markdown));
+//! # Ok::<(), anyhow::Error>(())
+//! ```
+//!
+//! - `setup`: where the router is, and who its peers are
+//! - `session`, `route`: one peer's connection, and what goes over it
+//! - `rig`: all the peers, and the steps that cases are made of
+//! - `cases`: the rules
+//! - `report`: the verdicts, in four formats
+//! - `args`: the command line
+
+mod args;
+mod cases;
+mod report;
+mod rig;
+mod route;
+mod session;
+mod setup;
+#[cfg(test)]
+mod tests;
+
+pub use args::Args;
+pub use cases::run;
+pub use report::{Format, Outcome, Report, Verdict};
+pub use setup::{Peer, Role, Setup, Show};

@@ -1,0 +1,227 @@
+//! The verdicts, as text, JSON, JUnit and Markdown.
+
+use std::fmt;
+
+use glbd_types::RouterId;
+use quick_xml::escape::escape;
+use serde::Serialize;
+
+use crate::Role;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[non_exhaustive]
+pub enum Format {
+    Text,
+    Json,
+    Junit,
+    /// In the form of an IETF implementation report
+    Markdown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    Pass,
+    Fail,
+    NotApplicable,
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(["pass", "FAIL", "n/a"][*self as usize])
+    }
+}
+
+/// A message that a peer sent or received. `glb-lab decode` reads the hex.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Evidence {
+    pub(crate) peer: Role,
+    direction: &'static str,
+    hex: String,
+}
+
+impl Evidence {
+    pub(crate) fn sent(peer: Role, bytes: &[u8]) -> Evidence {
+        Evidence {
+            peer,
+            direction: "sent",
+            hex: hex::encode(bytes),
+        }
+    }
+
+    pub(crate) fn received(peer: Role, bytes: &[u8]) -> Evidence {
+        Evidence {
+            direction: "received",
+            ..Evidence::sent(peer, bytes)
+        }
+    }
+
+    pub(crate) fn is_sent(&self) -> bool {
+        self.direction == "sent"
+    }
+}
+
+impl fmt::Display for Evidence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}  # {} {}", self.hex, self.peer, self.direction)
+    }
+}
+
+/// What one case found.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Outcome {
+    pub id: &'static str,
+    /// Where the rule comes from.
+    pub source: &'static str,
+    pub rule: &'static str,
+    pub verdict: Verdict,
+    /// Why it did not pass.
+    pub detail: String,
+    pub(crate) evidence: Vec<Evidence>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    pub router: String,
+    pub router_id: RouterId,
+    pub asn: u32,
+    pub cases: Vec<Outcome>,
+}
+
+impl Report {
+    pub fn count(&self, verdict: Verdict) -> usize {
+        self.cases
+            .iter()
+            .filter(|case| case.verdict == verdict)
+            .count()
+    }
+
+    pub fn render(&self, format: Format) -> String {
+        match format {
+            Format::Text => self.text(),
+            Format::Json => {
+                serde_json::to_string_pretty(self).expect("a report is plain data") + "\n"
+            }
+            Format::Junit => self.junit(),
+            Format::Markdown => self.markdown(),
+        }
+    }
+
+    fn sections(&self) -> impl Iterator<Item = &[Outcome]> {
+        self.cases.chunk_by(|a, b| a.source == b.source)
+    }
+
+    fn totals(&self) -> String {
+        let [passed, failed, others] = [Verdict::Pass, Verdict::Fail, Verdict::NotApplicable]
+            .map(|verdict| self.count(verdict));
+        format!("{passed} passed, {failed} failed, {others} not applicable")
+    }
+
+    fn text(&self) -> String {
+        let mut text = format!("{} ({} in AS {})\n", self.router, self.router_id, self.asn);
+        for section in self.sections() {
+            text += &format!("\n{}\n", section[0].source);
+            for Outcome {
+                id,
+                rule,
+                verdict,
+                detail,
+                evidence,
+                ..
+            } in section
+            {
+                text += &format!("  {verdict:<5} {id:<26} {rule}\n");
+                text.extend((!detail.is_empty()).then(|| format!("        {detail}\n")));
+                text.extend(
+                    evidence
+                        .iter()
+                        .filter(|_| *verdict == Verdict::Fail)
+                        .map(|line| format!("          {line}\n")),
+                );
+            }
+        }
+        text + &format!("\n{}\n", self.totals())
+    }
+
+    fn junit(&self) -> String {
+        let (failures, skipped) = (
+            self.count(Verdict::Fail),
+            self.count(Verdict::NotApplicable),
+        );
+        let mut xml = format!(
+            "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuite name=\"{}\" tests=\"{}\" failures=\"{failures}\" errors=\"0\" skipped=\"{skipped}\">\n",
+            escape(&self.router),
+            self.cases.len(),
+        );
+        for Outcome {
+            id,
+            source,
+            rule,
+            verdict,
+            detail,
+            evidence,
+        } in &self.cases
+        {
+            xml += &format!(
+                "  <testcase classname=\"{}\" name=\"{id}\">\n",
+                escape(*source)
+            );
+            match verdict {
+                Verdict::Pass => {}
+                Verdict::Fail => xml += &format!("    <failure message=\"{}\"/>\n", escape(detail)),
+                Verdict::NotApplicable => {
+                    xml += &format!("    <skipped message=\"{}\"/>\n", escape(detail))
+                }
+            }
+            let lines: String = evidence.iter().map(|line| format!("{line}\n")).collect();
+            xml += &format!(
+                "    <system-out># {}\n{lines}</system-out>\n  </testcase>\n",
+                escape(*rule)
+            );
+        }
+        xml + "</testsuite>\n"
+    }
+
+    fn markdown(&self) -> String {
+        let plain = |text: &str| {
+            escape(text)
+                .replace("&apos;", "'")
+                .replace('\\', "\\\\")
+                .replace('|', "\\|")
+                .replace('[', "\\[")
+        };
+        let name = plain(&self.router);
+        let mut text = format!(
+            "# Implementation report: {name}\n\nTested with `glb-lab conform`: {}.\n",
+            self.totals()
+        );
+        for section in self.sections() {
+            text += &format!(
+                "\n## {}\n\n| Case | Requirement | {name} | Comments |\n|---|---|---|---|\n",
+                section[0].source
+            );
+            for Outcome {
+                id,
+                rule,
+                verdict,
+                detail,
+                ..
+            } in section
+            {
+                let supported = ["Yes", "**No**", "N/A"][*verdict as usize];
+                text += &format!("| `{id}` | {rule} | {supported} | {} |\n", plain(detail));
+            }
+        }
+        for Outcome { id, evidence, .. } in self
+            .cases
+            .iter()
+            .filter(|case| case.verdict == Verdict::Fail)
+        {
+            let lines: String = evidence.iter().map(|line| format!("{line}\n")).collect();
+            text += &format!("\n### Evidence for `{id}`\n\n```text\n{lines}```\n");
+        }
+        text
+    }
+}

@@ -1,0 +1,156 @@
+//! One peer's connection to the router.
+
+use std::io::{self, Read, Write};
+use std::net::{Ipv6Addr, Shutdown, SocketAddr, SocketAddrV6, TcpStream};
+use std::sync::mpsc::{Receiver, channel};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use glbd_wire::{
+    Capability, Codec, Family, HEADER_LEN, Message, Open, encode_end_of_rib, encode_keepalive,
+};
+use socket2::{Domain, Protocol, Socket, Type};
+
+use crate::{Peer, Role};
+
+const HOLD_TIME: u16 = 90;
+/// The hop limit that proves a packet to be from the link itself (RFC 5082).
+pub(crate) const FROM_THE_LINK: u32 = 255;
+
+pub(crate) struct Session {
+    stream: TcpStream,
+    /// The router's, and its bytes.
+    pub(crate) open: (Open, Vec<u8>),
+    /// It closes when the connection does.
+    pub(crate) messages: Receiver<Vec<u8>>,
+}
+
+fn read_message(mut stream: &TcpStream) -> io::Result<Vec<u8>> {
+    let mut message = vec![0; HEADER_LEN];
+    stream.read_exact(&mut message)?;
+    message.resize(
+        HEADER_LEN.max(u16::from_be_bytes([message[16], message[17]]).into()),
+        0,
+    );
+    stream.read_exact(&mut message[HEADER_LEN..])?;
+    Ok(message)
+}
+
+/// A router that is configured with an interface learns its neighbour from this.
+fn advertise_router(local: SocketAddr) -> io::Result<()> {
+    let SocketAddr::V6(local) = local else {
+        return Ok(());
+    };
+    let socket = Socket::new(Domain::IPV6, Type::RAW, Some(Protocol::ICMPV6))?;
+    socket.set_multicast_hops_v6(FROM_THE_LINK)?;
+    socket.bind(&local.into())?;
+    let all_nodes = SocketAddrV6::new(
+        Ipv6Addr::new(0xff02, 0, 0, 0, 0, 0, 0, 1),
+        0,
+        0,
+        local.scope_id(),
+    );
+    // With a lifetime of 0, so that nobody takes us for a default router.
+    let mut advertisement = [0; 16];
+    advertisement[0] = 134;
+    socket.send_to(&advertisement, &all_nodes.into()).map(drop)
+}
+
+fn own_open(role: Role, asn: u32) -> Open {
+    let mut capabilities = vec![Capability::RouteRefresh, Capability::FourByteAs(asn)];
+    capabilities.extend(
+        families(role)
+            .iter()
+            .copied()
+            .map(Capability::Multiprotocol),
+    );
+    capabilities.extend((role == Role::LinkLocal).then_some(Capability::ExtendedNextHop));
+    Open {
+        asn,
+        hold_time: HOLD_TIME,
+        router_id: role.router_id(),
+        capabilities,
+    }
+}
+
+fn families(role: Role) -> &'static [Family] {
+    match role {
+        Role::LinkLocal => &Family::ALL,
+        Role::Ipv6 => &[Family::Ipv6],
+        _ => &[Family::Ipv4],
+    }
+}
+
+/// Fails at once if the peer's address is not ours.
+pub(crate) fn bind(peer: &Peer) -> Result<Socket> {
+    let socket = Socket::new(Domain::for_address(peer.local), Type::STREAM, None)?;
+    socket
+        .bind(&peer.local.into())
+        .with_context(|| format!("{} is not an address of this machine", peer.local.ip()))?;
+    Ok(socket)
+}
+
+impl Session {
+    pub(crate) fn establish(peer: &Peer, asn: u32, timeout: Duration) -> Result<Session> {
+        if peer.role == Role::LinkLocal {
+            // This needs privilege, and a router that was given our address does without it.
+            let _ = advertise_router(peer.local);
+        }
+        let socket = bind(peer)?;
+        socket
+            .connect_timeout(&peer.router.into(), timeout)
+            .with_context(|| format!("cannot connect to {}", peer.router))?;
+        let mut stream = TcpStream::from(socket);
+        stream.set_nodelay(true)?;
+        stream.set_read_timeout(Some(timeout))?;
+        stream.set_write_timeout(Some(timeout))?;
+
+        let mut out = Vec::new();
+        own_open(peer.role, asn).encode(&mut out);
+        let mut open = None;
+        let open = loop {
+            stream.write_all(&std::mem::take(&mut out))?;
+            let bytes =
+                read_message(&stream).context("the router did not go on with the session")?;
+            match (Codec::default().decode(&bytes)?, open.take()) {
+                (Message::Open(theirs), None) => open = Some((theirs, bytes)),
+                (Message::Keepalive, Some(open)) => break open,
+                (Message::Notification(notification), _) => bail!("the router sent {notification}"),
+                (other, _) => bail!(
+                    "the router sent message type {} out of turn",
+                    other.type_code()
+                ),
+            }
+            encode_keepalive(&mut out);
+        };
+        families(peer.role)
+            .iter()
+            .for_each(|&family| encode_end_of_rib(family, &mut out));
+        stream.write_all(&out)?;
+
+        stream.set_read_timeout(None)?;
+        let (reader, (sender, messages)) = (stream.try_clone()?, channel());
+        thread::spawn(move || {
+            while read_message(&reader).is_ok_and(|message| sender.send(message).is_ok()) {}
+        });
+        Ok(Session {
+            stream,
+            open,
+            messages,
+        })
+    }
+
+    /// A failure shows as the end of `messages`.
+    pub(crate) fn send(&mut self, bytes: &[u8]) {
+        if self.stream.write_all(bytes).is_err() {
+            let _ = self.stream.shutdown(Shutdown::Both);
+        }
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        let _ = self.stream.shutdown(Shutdown::Both);
+    }
+}

@@ -1,0 +1,259 @@
+//! A strict glbd speaker on loopback, with one fault between it and its sockets.
+
+use std::collections::BTreeMap;
+use std::io::{Read, Write};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, TcpStream, UdpSocket};
+use std::sync::{Arc, Mutex, Weak};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use glbd_decode::{Record, Session, encode};
+use glbd_speaker::{Action, Addresses, Config, ConnectionId, NeighborConfig, Speaker};
+use glbd_types::{LinkId, Time};
+use glbd_wire::Codec;
+use serde_json::{Value, json};
+
+use crate::route::items;
+use crate::{Role, Setup};
+
+const LOOPBACK: Ipv4Addr = Ipv4Addr::LOCALHOST;
+
+#[derive(Clone, Copy)]
+pub(super) enum Fault {
+    None,
+    /// Changes each message to the router, from this peer.
+    Inbound(fn(Role, &mut Value)),
+    /// Changes each message from the router, to this peer.
+    Outbound(fn(Role, &mut Value)),
+    /// Changes each report from the router. Its `ttl` and `every_ms` say how it is sent.
+    Reporting(fn(&mut Value)),
+    /// Changes each report to the router. Its `trusted`, `forget_others` and `intervals` say how it is taken.
+    Hearing(fn(&mut Value)),
+}
+
+struct Router {
+    speaker: Speaker,
+    streams: BTreeMap<ConnectionId, (Role, TcpStream)>,
+    /// Until when each Router-Info record lasts.
+    records: BTreeMap<String, Instant>,
+    fault: Fault,
+}
+
+pub(super) struct Mock {
+    router: Arc<Mutex<Router>>,
+    ports: BTreeMap<Role, SocketAddr>,
+    reports: [SocketAddr; 2],
+}
+
+fn edited(role: Role, message: &[u8], edit: fn(Role, &mut Value)) -> Vec<u8> {
+    let mut fields = serde_json::to_value(Record::bgp(message, &Session::default())).unwrap();
+    edit(role, &mut fields);
+    encode(&fields).unwrap()
+}
+
+impl Router {
+    fn serve(&mut self) {
+        while self.speaker.poll_forwarding().is_some() {}
+        while let Some(action) = self.speaker.poll_action() {
+            let (Action::Send(id) | Action::Close(id, _)) = action else {
+                continue;
+            };
+            let mut bytes = if let Action::Close(_, last) = action {
+                last
+            } else {
+                Vec::new()
+            };
+            while self
+                .speaker
+                .transmit(Time::ZERO, id, &mut bytes, usize::MAX)
+            {}
+            let (role, stream) = self.streams.get_mut(&id).unwrap();
+            let mut rest = &bytes[..];
+            while let Some(message) = Codec::default()
+                .message_len(rest)
+                .unwrap()
+                .and_then(|len| rest.split_off(..len))
+            {
+                let _ = match self.fault {
+                    Fault::Outbound(edit) => stream.write_all(&edited(*role, message, edit)),
+                    _ => stream.write_all(message),
+                };
+            }
+        }
+    }
+}
+
+fn plan() -> Setup<'static> {
+    let mut setup = Setup::new(
+        "192.0.2.1:179".parse().unwrap(),
+        "192.0.2.11".parse().unwrap(),
+    );
+    setup.add_ipv6_peer("[fe80::1]:179".parse().unwrap(), "fe80::2".parse().unwrap());
+    setup.add_ipv6_peer(
+        "[2001:db8::1]:179".parse().unwrap(),
+        "2001:db8::2".parse().unwrap(),
+    );
+    setup
+}
+
+/// Takes one connection, which the speaker believes to be between `addresses`.
+fn serve_peer(
+    router: &Mutex<Router>,
+    listener: &TcpListener,
+    role: Role,
+    addresses: Addresses,
+) -> Option<()> {
+    let (mut stream, _) = listener.accept().ok()?;
+    stream.set_nodelay(true).ok()?;
+    let id = {
+        let mut router = router.lock().unwrap();
+        let neighbor = router.speaker.neighbor_id(&role.to_string())?;
+        let id = router.speaker.accept(Time::ZERO, neighbor, addresses)?;
+        router.streams.insert(id, (role, stream.try_clone().ok()?));
+        id
+    };
+    loop {
+        let mut message = vec![0; 19];
+        stream.read_exact(&mut message).ok()?;
+        message.resize(Codec::default().message_len(&message).ok()??, 0);
+        stream.read_exact(&mut message[19..]).ok()?;
+        let mut router = router.lock().unwrap();
+        if let Fault::Inbound(edit) = router.fault {
+            message = edited(role, &message, edit);
+        }
+        router.speaker.receive(Time::ZERO, id, &message);
+        router.serve();
+    }
+}
+
+fn send_reports(router: &Weak<Mutex<Router>>, fault: Fault, to: SocketAddr) {
+    let records = json!([{"neighbor": Role::Second.router_id(), "up": 1, "quality": 15}]);
+    let mut report = json!({"ttl": 255, "every_ms": 100, "tlvs": [{"type": 1, "refresh_rate": 100, "records": records}]});
+    if let Fault::Reporting(edit) = fault {
+        edit(&mut report);
+    }
+    let socket = UdpSocket::bind((LOOPBACK, 0)).unwrap();
+    socket
+        .set_ttl(report["ttl"].as_u64().unwrap() as u32)
+        .unwrap();
+    let bytes = encode(&json!({"type": "router-info", "tlvs": report["tlvs"]})).unwrap();
+    while router.strong_count() > 0 {
+        let _ = socket.send_to(&bytes, to);
+        thread::sleep(Duration::from_millis(report["every_ms"].as_u64().unwrap()));
+    }
+}
+
+fn hear_reports(router: &Weak<Mutex<Router>>, socket: &UdpSocket) {
+    while let Some(router) = router.upgrade() {
+        let Ok((_, source)) = socket.peek_from(&mut [0]) else {
+            continue;
+        };
+        let (bytes, ttl) = crate::cases::router_info::receive(socket).unwrap();
+        let mut report = serde_json::to_value(Record::router_info(&bytes, None)).unwrap();
+        (report["trusted"], report["intervals"]) =
+            (json!(ttl == Some(255) && source.ip() == LOOPBACK), json!(3));
+        let mut router = router.lock().unwrap();
+        if let Fault::Hearing(edit) = router.fault {
+            edit(&mut report);
+        }
+        if report["forget_others"] == true {
+            router.records.clear();
+        }
+        for tlv in items(&report["tlvs"])
+            .iter()
+            .filter(|_| report["trusted"] == true)
+        {
+            let tenths =
+                tlv["refresh_rate"].as_u64().unwrap_or(0) * report["intervals"].as_u64().unwrap();
+            let until = Instant::now() + Duration::from_millis(100 * tenths);
+            router.records.extend(
+                items(&tlv["records"])
+                    .iter()
+                    .map(|record| (record["neighbor"].to_string(), until)),
+            );
+        }
+    }
+}
+
+impl Mock {
+    pub(super) fn start(fault: Fault) -> Mock {
+        let mut config = Config::new(65_000, "10.0.0.1".parse().unwrap());
+        (config.networks, config.hostname) =
+            (vec!["10.1.0.0/16".parse().unwrap()], Some("mock".into()));
+        let speaker = Speaker::new(Time::ZERO, config, 1).unwrap();
+        let router = Arc::new(Mutex::new(Router {
+            speaker,
+            streams: BTreeMap::new(),
+            records: BTreeMap::new(),
+            fault,
+        }));
+
+        let mut ports = BTreeMap::new();
+        for peer in plan().peers {
+            let mut neighbor = NeighborConfig::new(peer.role.to_string(), Default::default());
+            let settings = &mut neighbor.settings;
+            (settings.asn, settings.passive, settings.strict) =
+                (peer.role.asn().or(Some(65_000)), true, true);
+            router
+                .lock()
+                .unwrap()
+                .speaker
+                .add_neighbor(Time::ZERO, neighbor)
+                .unwrap();
+            let mut addresses = Addresses::new(
+                peer.router.ip(),
+                peer.address,
+                Some(LinkId(peer.role as u32)),
+            );
+            addresses.link_local = "fe80::1".parse().ok();
+            let (listener, router) = (TcpListener::bind((LOOPBACK, 0)).unwrap(), router.clone());
+            ports.insert(peer.role, listener.local_addr().unwrap());
+            thread::spawn(move || serve_peer(&router, &listener, peer.role, addresses));
+        }
+
+        // The tester listens below the ports that Linux hands out, at one that follows from a port that we hold.
+        let socket = UdpSocket::bind((LOOPBACK, 0)).unwrap();
+        let ours = socket.local_addr().unwrap();
+        let theirs = SocketAddr::from((LOOPBACK, ports[&Role::First].port() - 20_000));
+        socket
+            .set_read_timeout(Some(Duration::from_millis(100)))
+            .unwrap();
+        nix::sys::socket::setsockopt(&socket, nix::sys::socket::sockopt::Ipv4RecvTtl, &true)
+            .unwrap();
+        let (for_sending, for_hearing) = (Arc::downgrade(&router), Arc::downgrade(&router));
+        thread::spawn(move || send_reports(&for_sending, fault, theirs));
+        thread::spawn(move || hear_reports(&for_hearing, &socket));
+        Mock {
+            router,
+            ports,
+            reports: [theirs, ours],
+        }
+    }
+
+    pub(super) fn setup(&self) -> Setup<'_> {
+        let mut setup = Setup {
+            reports: self.reports,
+            stranger: IpAddr::from([127, 0, 0, 2]),
+            ..plan()
+        };
+        for peer in &mut setup.peers {
+            (peer.local, peer.router) = ((LOOPBACK, 0).into(), self.ports[&peer.role]);
+        }
+        setup.show_route = Some(Box::new(|prefix| {
+            Ok(format!(
+                "{:?}",
+                self.router.lock().unwrap().speaker.route(prefix.parse()?)
+            ))
+        }));
+        setup.show_reports = Some(Box::new(|_| {
+            let router = self.router.lock().unwrap();
+            Ok(router
+                .records
+                .iter()
+                .filter(|record| *record.1 > Instant::now())
+                .map(|record| record.0.as_str())
+                .collect())
+        }));
+        setup
+    }
+}

@@ -1,0 +1,285 @@
+//! What is wrong with a message: the codec's faults, and the rules for sending NHC.
+
+use glbd_rinfo::{RouterInfoSettings, Tlvs};
+use glbd_types::RouterId;
+use glbd_wire::{AttributeCode, BgpId, Codec, Fault, Message, NextHop, Nhc, NhcTlv, Nnhn, Reach};
+use serde::Serialize;
+
+const NHC_DRAFT: &str = "draft-ietf-idr-nhc";
+const NNHN_DRAFT: &str = "draft-ietf-idr-next-next-hop-nodes";
+
+/// What is known of the session that a message was sent in.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Session {
+    /// If unknown, the message's AS path decides.
+    pub two_byte_as: Option<bool>,
+    /// For IPv4 and IPv6, whether prefixes have path identifiers.
+    pub add_path: [bool; 2],
+    /// It is known to be between two ASes.
+    pub external: bool,
+    /// It is known to be without extended messages.
+    pub short_messages: bool,
+    /// The sender's BGP ID and AS.
+    pub sender: Option<(RouterId, u32)>,
+}
+
+/// A rule that a message breaks.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Violation {
+    pub offset: usize,
+    /// A fixed name for scripts: `malformed`, or one for each of NHC's rules.
+    pub name: &'static str,
+    pub cause: String,
+    /// The document that has the rule.
+    pub rule: &'static str,
+    /// What RFC 7606 has the receiver do, where it says.
+    pub handling: Option<String>,
+}
+
+impl Violation {
+    pub(crate) fn new(
+        offset: usize,
+        name: &'static str,
+        cause: impl Into<String>,
+        rule: &'static str,
+    ) -> Violation {
+        Violation {
+            offset,
+            name,
+            cause: cause.into(),
+            rule,
+            handling: None,
+        }
+    }
+}
+
+impl From<&Fault> for Violation {
+    fn from(fault: &Fault) -> Violation {
+        let cause = fault.attribute.map_or(fault.cause.to_owned(), |code| {
+            format!("{code}: {}", fault.cause)
+        });
+        Violation {
+            handling: Some(fault.handling.to_string()),
+            ..Violation::new(fault.offset, "malformed", cause, fault.rule)
+        }
+    }
+}
+
+impl Session {
+    fn codec(&self, two_byte_as: bool) -> Codec {
+        Codec {
+            four_byte_as: !two_byte_as,
+            extended_messages: !self.short_messages,
+            external: self.external,
+        }
+    }
+
+    pub(crate) fn has_two_byte_as(&self, message: &[u8]) -> bool {
+        let has_bad_path = |two_byte_as| {
+            let is_of_path = |fault: &Fault| fault.attribute == Some(AttributeCode::AS_PATH);
+            match self.codec(two_byte_as).decode(message) {
+                Ok(Message::Update(update)) => update.faults.iter().any(is_of_path),
+                other => other.is_err_and(|fault| is_of_path(&fault)),
+            }
+        };
+        self.two_byte_as
+            .unwrap_or_else(|| has_bad_path(false) && !has_bad_path(true))
+    }
+
+    pub(crate) fn check(&self, message: &[u8], two_byte_as: bool) -> Vec<Violation> {
+        // The codec has no ADD-PATH, and would take the identifiers for prefixes.
+        if self.add_path != [false; 2] && message.get(18) == Some(&2) {
+            return Vec::new();
+        }
+        match self.codec(two_byte_as).decode(message) {
+            Ok(Message::Update(update)) => {
+                let mut violations: Vec<_> = update.faults.iter().map(Violation::from).collect();
+                if let Some((nhc, reach)) = update.nhc.zip(update.announced().last()) {
+                    let mut check = NhcCheck {
+                        message,
+                        nhc,
+                        session: self,
+                        violations: &mut violations,
+                    };
+                    check.header(&reach);
+                    check.tlvs(reach.next_hop);
+                }
+                violations
+            }
+            Ok(_) => Vec::new(),
+            Err(fault) => vec![Violation::from(&fault)],
+        }
+    }
+}
+
+struct NhcCheck<'a> {
+    message: &'a [u8],
+    nhc: Nhc<'a>,
+    session: &'a Session,
+    violations: &'a mut Vec<Violation>,
+}
+
+impl NhcCheck<'_> {
+    fn note(&mut self, at: usize, name: &'static str, cause: impl Into<String>) {
+        let rule = if name.starts_with("nnhn") {
+            NNHN_DRAFT
+        } else {
+            NHC_DRAFT
+        };
+        self.violations.push(Violation::new(at, name, cause, rule));
+    }
+
+    fn offset_of(&self, part: &[u8]) -> usize {
+        part.as_ptr().addr() - self.message.as_ptr().addr()
+    }
+
+    /// An internal neighbour may pass on another router's.
+    fn author(&self) -> Option<(RouterId, u32)> {
+        self.session.sender.filter(|_| self.session.external)
+    }
+
+    fn header(&mut self, reach: &Reach<'_>) {
+        let (start, wanted) = (self.offset_of(self.nhc.value()), reach.next_hop.address());
+        if self.nhc.family() != Some(reach.prefixes.family()) {
+            self.note(start, "nhc-family", "the AFI and SAFI are not the route's");
+        }
+        if !matches!(self.nhc.next_hop(), Some(NextHop::V4(_) | NextHop::V6(_))) {
+            self.note(
+                start + 3,
+                "nhc-next-hop-length",
+                "the next hop is neither 4 nor 16 bytes",
+            );
+        }
+        if let Some(found) = self
+            .nhc
+            .next_hop()
+            .map(NextHop::address)
+            .filter(|&found| found != wanted)
+        {
+            self.note(
+                start + 4,
+                "nhc-next-hop",
+                format!("the next hop is {found}, and the route's is {wanted}"),
+            );
+        }
+        if self.nhc.tlvs().next().is_none() {
+            self.note(start, "nhc-empty", "it has no TLV");
+        }
+    }
+
+    fn tlvs(&mut self, next_hop: NextHop) {
+        let mut previous = None;
+        for NhcTlv { code, value } in self.nhc.tlvs() {
+            let at = self.offset_of(value) - 4;
+            if let Some(previous) = previous.replace(code).filter(|&previous| previous >= code) {
+                self.note(
+                    at,
+                    "nhc-order",
+                    format!("TLV {code} follows TLV {previous}; codes ascend, with no repeats"),
+                );
+            }
+            match code {
+                Nnhn::CODE => self.nnhn(at, value),
+                BgpId::CODE => self.bgpid(at, value, next_hop),
+                _ => {}
+            }
+        }
+        if next_hop.is_link_local_only() && self.nhc.first(BgpId::CODE).is_none() {
+            self.note(
+                self.offset_of(self.nhc.value()),
+                "bgpid-missing",
+                "a next hop with no global part needs a BGPID",
+            );
+        }
+    }
+
+    fn nnhn(&mut self, at: usize, value: &[u8]) {
+        let Some(nnhn) = Nnhn::decode(value) else {
+            return self.note(
+                at + 2,
+                "nnhn-length",
+                format!(
+                    "the NNHN is {} bytes: under 8, or not a multiple of 4",
+                    value.len()
+                ),
+            );
+        };
+        if let Some((id, _)) = self.author().filter(|author| author.0 != nnhn.next_hop) {
+            self.note(
+                at + 4,
+                "nnhn-first-id",
+                format!(
+                    "the NNHN starts with {}, and the sender is {id}",
+                    nnhn.next_hop
+                ),
+            );
+        }
+        if !nnhn.next_next_hops.is_sorted_by(|a, b| a < b) {
+            self.note(
+                at + 8,
+                "nnhn-order",
+                format!(
+                    "the next-next hops {:?} do not ascend, once each",
+                    nnhn.next_next_hops
+                ),
+            );
+        }
+    }
+
+    fn bgpid(&mut self, at: usize, value: &[u8], next_hop: NextHop) {
+        if !next_hop.is_link_local_only() {
+            self.note(at, "bgpid-needless", "a global next hop gets no BGPID");
+        }
+        if value.len() != 8 {
+            self.note(
+                at + 2,
+                "bgpid-length",
+                format!("the BGPID is {} bytes, not 8", value.len()),
+            );
+        }
+        if let Some((found, (id, asn))) = BgpId::decode(value).zip(self.author())
+            && (found.router_id, found.asn.unwrap_or(asn)) != (id, asn)
+        {
+            let found_as = found
+                .asn
+                .map(|asn| format!(" in AS {asn}"))
+                .unwrap_or_default();
+            self.note(
+                at + 4,
+                "bgpid-sender",
+                format!(
+                    "the BGPID is {}{found_as}, and the sender is {id} in AS {asn}",
+                    found.router_id
+                ),
+            );
+        }
+    }
+}
+
+pub(crate) const PROFILE: &str = "glbd's Router-Info profile";
+
+pub(crate) fn check_router_info(datagram: &[u8], ttl: Option<u8>) -> Vec<Violation> {
+    let profile = RouterInfoSettings::default();
+    let faults = Tlvs::new(&profile, datagram).filter_map(Result::err);
+    let mut violations: Vec<_> = faults
+        .map(|fault| {
+            Violation::new(
+                fault.offset,
+                "malformed",
+                format!("the TLV {}", fault.cause),
+                PROFILE,
+            )
+        })
+        .collect();
+    if let Some(ttl) = ttl.filter(|&ttl| ttl < profile.min_ttl) {
+        violations.push(Violation::new(
+            0,
+            "ttl",
+            format!("its TTL is {ttl}, not {}", profile.min_ttl),
+            PROFILE,
+        ));
+    }
+    violations
+}

@@ -1,0 +1,88 @@
+//! Cuts a stream into messages, and finds the next one after damage.
+
+use std::io::BufRead;
+
+use glbd_wire::HEADER_LEN;
+
+use super::{Sink, unreadable};
+use crate::{Error, Record, Session};
+
+pub(super) const MARKER: [u8; 16] = [0xff; 16];
+/// The most bytes that are held while looking for a marker.
+const MAX_SKIPPED: usize = 1 << 17;
+
+#[derive(Default)]
+pub(super) struct Framer {
+    buffer: Vec<u8>,
+    used: usize,
+}
+
+pub(super) fn stated_len(bytes: &[u8]) -> Option<usize> {
+    Some(usize::from(u16::from_be_bytes(
+        *bytes.get(16..)?.first_chunk()?,
+    )))
+}
+
+/// With a type that exists, so that the ones in some other field are not taken for a marker.
+fn is_header(bytes: &[u8]) -> bool {
+    bytes.starts_with(&MARKER)
+        && stated_len(bytes) >= Some(HEADER_LEN)
+        && matches!(bytes[18], 1..=6)
+        && bytes[16] != 0xff
+}
+
+impl Framer {
+    pub(super) fn push(&mut self, bytes: &[u8]) {
+        self.buffer.drain(..std::mem::take(&mut self.used));
+        self.buffer.extend_from_slice(bytes);
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.used == self.buffer.len()
+    }
+
+    /// A whole message, or the bytes before the next one. At the `end`, also whatever is left.
+    pub(super) fn next(&mut self, end: bool) -> Option<&[u8]> {
+        let rest = &self.buffer[self.used..];
+        let len =
+            match stated_len(rest).filter(|&len| rest.starts_with(&MARKER) && len >= HEADER_LEN) {
+                Some(len) => Some(len).filter(|&len| len <= rest.len()),
+                None => {
+                    let next_header = rest
+                        .windows(HEADER_LEN)
+                        .skip(1)
+                        .position(is_header)
+                        .map(|at| at + 1);
+                    next_header.or((rest.len() > MAX_SKIPPED).then(|| rest.len() - HEADER_LEN))
+                }
+            };
+        let len = len.or((end && !rest.is_empty()).then_some(rest.len()))?;
+        self.used += len;
+        Some(&rest[..len])
+    }
+}
+
+/// Either the marker or the length must be right for a piece to count as a message.
+pub(super) fn decode_piece(piece: &[u8], session: &Session) -> Record {
+    match piece.starts_with(&MARKER) || stated_len(piece) == Some(piece.len()) {
+        true => Record::bgp(piece, session),
+        false => Record::unreadable(piece, "these bytes do not start with a marker"),
+    }
+}
+
+/// Reads a file of bare messages.
+pub(super) fn read_stream(mut file: impl BufRead, sink: &mut Sink<'_>) -> Result<(), Error> {
+    let mut framer = Framer::default();
+    loop {
+        let bytes = file.fill_buf().map_err(unreadable)?;
+        let len = bytes.len();
+        framer.push(bytes);
+        file.consume(len);
+        while let Some(piece) = framer.next(len == 0) {
+            sink(decode_piece(piece, &Session::default()))?;
+        }
+        if len == 0 {
+            return Ok(());
+        }
+    }
+}

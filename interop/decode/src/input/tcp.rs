@@ -1,0 +1,213 @@
+//! Puts each direction of a TCP connection in order, and follows what its OPENs agree on.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+
+use etherparse::TcpSlice;
+use glbd_wire::{Capability, Codec, Family, Message, Open};
+
+use super::Sink;
+use super::framer::{Framer, MARKER, decode_piece};
+use crate::record::Place;
+use crate::{Error, Record, Session};
+
+const BGP_PORT: u16 = 179;
+/// With this much waiting behind a hole, the hole is taken to be the capture's.
+const MAX_WAITING: usize = 16 << 20;
+const ADD_PATH: u8 = 69;
+
+type Ends = [SocketAddr; 2];
+
+/// Those on BGP's port, and any other from the moment that a segment starts with a marker.
+#[derive(Default)]
+pub(super) struct Streams(BTreeMap<Ends, Stream>);
+
+#[derive(Default)]
+struct Stream {
+    /// The sequence number of its first byte.
+    origin: u32,
+    /// How many bytes have been passed on or given up.
+    done: u64,
+    waiting: BTreeMap<u64, Vec<u8>>,
+    waiting_bytes: usize,
+    framer: Framer,
+    open: Option<Open>,
+    place: Place,
+}
+
+/// RFC 7911, 4.
+fn offers_add_path(open: &Open, family: Family, direction: u8) -> bool {
+    open.capabilities.iter().any(|capability| match capability {
+        Capability::Other {
+            code: ADD_PATH,
+            value,
+        } => value
+            .chunks_exact(4)
+            .any(|entry| entry[..3] == family.codes() && entry[3] & direction != 0),
+        _ => false,
+    })
+}
+
+fn session(sender: Option<&Open>, receiver: Option<&Open>) -> Session {
+    let known = || sender.iter().chain(&receiver);
+    let both = sender.zip(receiver);
+    let two_byte_as = known().any(|open| !open.offers_four_byte_as());
+    Session {
+        two_byte_as: (two_byte_as || both.is_some()).then_some(two_byte_as),
+        add_path: Family::ALL.map(|family| {
+            both.is_some_and(|(from, to)| {
+                offers_add_path(from, family, 2) && offers_add_path(to, family, 1)
+            })
+        }),
+        external: both.is_some_and(|(from, to)| from.asn != to.asn),
+        short_messages: receiver.is_some_and(|open| !open.offers(&Capability::ExtendedMessage)),
+        sender: sender.map(|open| (open.router_id, open.asn)),
+    }
+}
+
+impl Stream {
+    /// How far a sequence number is into the stream. It is negative before the start.
+    fn position(&self, sequence: u32) -> i64 {
+        self.done as i64
+            + i64::from(
+                sequence
+                    .wrapping_sub(self.origin)
+                    .wrapping_sub(self.done as u32) as i32,
+            )
+    }
+
+    fn add(&mut self, sequence: u32, payload: &[u8]) {
+        let position = self.position(sequence);
+        let seen = usize::try_from(self.done as i64 - position).unwrap_or(0);
+        if let Some(new @ [_, ..]) = payload.get(seen..) {
+            let slot = self
+                .waiting
+                .entry((position + seen as i64) as u64)
+                .or_default();
+            if new.len() > slot.len() {
+                self.waiting_bytes += new.len() - slot.len();
+                *slot = new.to_vec();
+            }
+        }
+    }
+
+    /// Passes on all that is in order, and what lies behind holes that end by `lost_until`.
+    fn advance(
+        &mut self,
+        lost_until: i64,
+        receiver: Option<&Open>,
+        sink: &mut Sink<'_>,
+    ) -> Result<(), Error> {
+        while let Some((&start, _)) = self.waiting.first_key_value() {
+            if start > self.done {
+                if start as i64 > lost_until && self.waiting_bytes < MAX_WAITING {
+                    break;
+                }
+                self.drain(true, receiver, sink)?;
+                sink(
+                    Record::unreadable(
+                        &[],
+                        &format!("{} bytes are missing from the capture", start - self.done),
+                    )
+                    .at(self.place.clone()),
+                )?;
+                self.done = start;
+            }
+            let bytes = self.waiting.remove(&start).unwrap_or_default();
+            self.waiting_bytes -= bytes.len();
+            let new = bytes
+                .get((self.done - start) as usize..)
+                .unwrap_or_default();
+            self.done += new.len() as u64;
+            self.framer.push(new);
+            self.drain(false, receiver, sink)?;
+        }
+        Ok(())
+    }
+
+    fn drain(
+        &mut self,
+        end: bool,
+        receiver: Option<&Open>,
+        sink: &mut Sink<'_>,
+    ) -> Result<(), Error> {
+        while let Some(piece) = self.framer.next(end) {
+            let record = decode_piece(piece, &session(self.open.as_ref(), receiver));
+            if record.kind == "open"
+                && let Ok(Message::Open(open)) = Codec::default().decode(piece)
+            {
+                self.open = Some(open);
+            }
+            sink(record.at(self.place.clone()))?;
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, receiver: Option<&Open>, sink: &mut Sink<'_>) -> Result<(), Error> {
+        self.advance(i64::MAX, receiver, sink)?;
+        self.drain(true, receiver, sink)
+    }
+}
+
+impl Streams {
+    pub(super) fn take(
+        &mut self,
+        ends: Ends,
+        tcp: &TcpSlice<'_>,
+        place: Place,
+        sink: &mut Sink<'_>,
+    ) -> Result<(), Error> {
+        let is_bgp =
+            ends.iter().any(|end| end.port() == BGP_PORT) || tcp.payload().starts_with(&MARKER);
+        let sequence = tcp.sequence_number().wrapping_add(tcp.syn().into());
+        let mut stream = self.0.remove(&ends);
+        let reverse = self.0.get_mut(&[ends[1], ends[0]]);
+        if let Some(mut old) = stream.take_if(|old| tcp.syn() && old.origin != sequence) {
+            old.finish(
+                reverse.as_ref().and_then(|reverse| reverse.open.as_ref()),
+                sink,
+            )?;
+        }
+        let starts = is_bgp && (tcp.syn() || !tcp.payload().is_empty());
+        let mut stream = stream.or_else(|| {
+            starts.then(|| Stream {
+                origin: sequence,
+                ..Stream::default()
+            })
+        });
+
+        let mut receiver = None;
+        if let Some(reverse) = reverse {
+            // What has been acknowledged will not be sent again.
+            if tcp.ack() {
+                let sender = stream.as_ref().and_then(|stream| stream.open.as_ref());
+                reverse.advance(reverse.position(tcp.acknowledgment_number()), sender, sink)?;
+            }
+            receiver = reverse.open.as_ref();
+        }
+        if let Some(stream) = stream
+            .as_mut()
+            .filter(|_| !tcp.rst() && !tcp.payload().is_empty())
+        {
+            stream.place = Place {
+                ends: Some(ends.map(|end| end.to_string())),
+                ..place
+            };
+            stream.add(sequence, tcp.payload());
+            stream.advance(0, receiver, sink)?;
+        }
+        self.0.extend(stream.map(|stream| (ends, stream)));
+        Ok(())
+    }
+
+    pub(super) fn finish(&mut self, sink: &mut Sink<'_>) -> Result<(), Error> {
+        let opens: BTreeMap<_, _> = self
+            .0
+            .iter()
+            .filter_map(|(&[from, to], stream)| Some(([to, from], stream.open.clone()?)))
+            .collect();
+        self.0
+            .iter_mut()
+            .try_for_each(|(ends, stream)| stream.finish(opens.get(ends), sink))
+    }
+}

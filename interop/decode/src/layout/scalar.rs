@@ -1,0 +1,152 @@
+//! Single values, between their bytes and their JSON.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use glbd_wire::Community;
+use ipnet::IpNet;
+use serde_json::Value;
+
+use super::{Known, to_number};
+
+#[derive(Clone, Copy)]
+pub(crate) enum Scalar {
+    /// Of this many bytes.
+    Number(usize),
+    /// A number, shown by its name if it has one.
+    Named(usize, &'static [(u64, &'static str)]),
+    /// Of 4 or 16 bytes. With 0, of whichever fills the block.
+    Address(usize),
+    /// Of this AFI. With 0, of the last one seen.
+    Prefix(u64),
+    Community(usize),
+    /// UTF-8, to the end of the block.
+    Text,
+    /// To the end of the block.
+    Hex,
+}
+
+fn address(bytes: &[u8]) -> Option<IpAddr> {
+    let v4 = <[u8; 4]>::try_from(bytes).map(|octets| Ipv4Addr::from(octets).into());
+    v4.or(<[u8; 16]>::try_from(bytes).map(|octets| Ipv6Addr::from(octets).into()))
+        .ok()
+}
+
+fn octets(address: IpAddr) -> Vec<u8> {
+    match address {
+        IpAddr::V4(address) => address.octets().to_vec(),
+        IpAddr::V6(address) => address.octets().to_vec(),
+    }
+}
+
+/// Host bits are kept, as they came.
+fn read_prefix(bytes: &mut &[u8], afi: u64, known: &Known) -> Option<String> {
+    let ipv6 = if afi == 0 { known.get("afi") } else { afi } == 2;
+    let path = if known.add_path[usize::from(ipv6)] {
+        format!(" path {}", to_number(bytes.split_off(..4)?))
+    } else {
+        String::new()
+    };
+    let bits = *bytes.split_off_first()?;
+    let mut padded = bytes.split_off(..usize::from(bits).div_ceil(8))?.to_vec();
+    padded.resize(if ipv6 { 16 } else { 4 }, 0);
+    Some(format!(
+        "{}{path}",
+        IpNet::new(address(&padded)?, bits).ok()?
+    ))
+}
+
+fn prefix_bytes(text: &str) -> Option<Vec<u8>> {
+    let (prefix, mut bytes) = match text.split_once(" path ") {
+        Some((prefix, path)) => (prefix, path.parse::<u32>().ok()?.to_be_bytes().to_vec()),
+        None => (text, Vec::new()),
+    };
+    let prefix: IpNet = prefix.parse().ok()?;
+    let octets = octets(prefix.addr());
+    let (sent, unsent) = octets.split_at(usize::from(prefix.prefix_len()).div_ceil(8));
+    bytes.push(prefix.prefix_len());
+    bytes.extend(sent);
+    unsent.iter().all(|&byte| byte == 0).then_some(bytes)
+}
+
+pub(super) fn number_bytes(number: u64, width: usize) -> Option<Vec<u8>> {
+    (number >> (8 * width) == 0).then(|| number.to_be_bytes()[8 - width..].to_vec())
+}
+
+impl Scalar {
+    /// Takes a value off `bytes`, which are left in no useful state if there is none.
+    pub(super) fn read(self, bytes: &mut &[u8], known: &Known) -> Option<Value> {
+        Some(match self {
+            Scalar::Number(width) => to_number(bytes.split_off(..width)?).into(),
+            Scalar::Named(width, names) => {
+                let number = to_number(bytes.split_off(..width)?);
+                names
+                    .iter()
+                    .find(|named| named.0 == number)
+                    .map_or(number.into(), |named| named.1.into())
+            }
+            Scalar::Address(0) => {
+                return Scalar::Address(if bytes.len() == 4 { 4 } else { 16 }).read(bytes, known);
+            }
+            Scalar::Address(width) => address(bytes.split_off(..width)?)?.to_string().into(),
+            Scalar::Prefix(afi) => read_prefix(bytes, afi, known)?.into(),
+            Scalar::Community(width) => Community::from_bytes(bytes.split_off(..width)?)?
+                .to_string()
+                .into(),
+            Scalar::Text => str::from_utf8(std::mem::take(bytes)).ok()?.into(),
+            Scalar::Hex => hex::encode(std::mem::take(bytes)).into(),
+        })
+    }
+
+    /// The error says what was expected.
+    pub(super) fn bytes(self, value: &Value) -> Result<Vec<u8>, String> {
+        let text = value.as_str();
+        let bytes = match self {
+            Scalar::Number(width) => value
+                .as_u64()
+                .and_then(|number| number_bytes(number, width)),
+            Scalar::Named(width, names) => {
+                let named = names
+                    .iter()
+                    .find(|named| text.is_some_and(|text| text.eq_ignore_ascii_case(named.1)));
+                named
+                    .map(|named| named.0)
+                    .or(value.as_u64())
+                    .and_then(|number| number_bytes(number, width))
+            }
+            Scalar::Address(_) => text.and_then(|text| text.parse().ok()).map(octets),
+            Scalar::Prefix(_) => text.and_then(prefix_bytes),
+            Scalar::Community(_) => {
+                text.and_then(|text| Some(text.parse::<Community>().ok()?.bytes().to_vec()))
+            }
+            Scalar::Text => text.map(|text| text.as_bytes().to_vec()),
+            Scalar::Hex => text.and_then(|text| hex::decode(text.replace(' ', "")).ok()),
+        };
+        let fits = |bytes: &Vec<u8>| !matches!(self, Scalar::Address(width @ 1..) | Scalar::Community(width) if bytes.len() != width);
+        bytes
+            .filter(fits)
+            .ok_or_else(|| format!("{value} is not {}", self.expected()))
+    }
+
+    fn expected(self) -> String {
+        match self {
+            Scalar::Number(width) => format!("a number from 0 to {}", (1_u64 << (8 * width)) - 1),
+            Scalar::Named(width, names) => {
+                let names: Vec<_> = names.iter().map(|named| named.1).collect();
+                format!(
+                    "{}, or one of {}",
+                    Scalar::Number(width).expected(),
+                    names.join(", ")
+                )
+            }
+            Scalar::Address(4) => "an IPv4 address".into(),
+            Scalar::Address(16) => "an IPv6 address".into(),
+            Scalar::Address(_) => "an address".into(),
+            Scalar::Prefix(_) => {
+                "a prefix whose bits all lie in the bytes that its length sends".into()
+            }
+            Scalar::Community(width) => format!("a community of {width} bytes"),
+            Scalar::Text => "text".into(),
+            Scalar::Hex => "an even number of hex digits".into(),
+        }
+    }
+}

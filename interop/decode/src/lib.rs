@@ -1,0 +1,28 @@
+//! `glb-lab decode` and `encode`: BGP and Router-Info field by field, and back to the same bytes.
+//!
+//! ```
+//! let keepalive = serde_json::json!({"type": "keepalive", "length": 20});
+//! let bytes = glbd_decode::encode(&keepalive)?;
+//! let record = glbd_decode::Record::bgp(&bytes, &glbd_decode::Session::default());
+//! assert_eq!(record.violations[0].offset, 16);
+//! # Ok::<(), String>(())
+//! ```
+//!
+//! The daemon's codec keeps only what a router needs. This crate keeps every bit, wrong ones too,
+//! and asks that codec what is wrong.
+//!
+//! - `layout`: each format described once, and the reader and the writer that follow it
+//! - `check`: violations
+//! - `record`: one decoded item, as text and as JSON
+//! - `input`: hex, pcap, pcapng and MRT
+//! - `command`: the two commands
+
+mod check;
+mod command;
+mod input;
+mod layout;
+mod record;
+
+pub use check::{Session, Violation};
+pub use command::{DecodeArgs, EncodeArgs, Error, encode, run_decode, run_encode};
+pub use record::Record;

@@ -1,0 +1,266 @@
+//! One decoded item, as text and as JSON.
+
+use std::fmt;
+use std::time::Duration;
+
+use glbd_wire::{Community, ErrorCode};
+use serde::ser::{Serialize, SerializeMap, Serializer};
+use serde_json::Value;
+
+use crate::check::{PROFILE, check_router_info};
+use crate::layout::{Content, DATAGRAM, Known, MESSAGE, Node, Reader};
+use crate::{Session, Violation};
+
+/// The keys of a record that say where it came from and what is wrong with it. They make no bytes.
+pub(crate) const REMARKS: [&str; 6] = ["line", "frame", "time_s", "from", "to", "violations"];
+
+/// A BGP message, a Router-Info datagram, an MRT record, or bytes that are none of them.
+#[derive(Clone, Debug)]
+pub struct Record {
+    pub(crate) kind: Value,
+    pub(crate) place: Place,
+    two_byte_as: bool,
+    pub(crate) fields: Vec<Node>,
+    /// The MRT record that a message came in.
+    pub(crate) envelope: Vec<Node>,
+    /// A NOTIFICATION's code, for putting into words.
+    error: Option<ErrorCode>,
+    pub violations: Vec<Violation>,
+}
+
+/// Where a record was found.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Place {
+    /// `line` or `frame`, and which one it ended in.
+    pub(crate) position: Option<(&'static str, u64)>,
+    pub(crate) time: Option<Duration>,
+    pub(crate) ends: Option<[String; 2]>,
+}
+
+/// The layout's complaints, for when no better check has any.
+pub(crate) fn or_misfits(
+    violations: Vec<Violation>,
+    reader: &Reader<'_>,
+    rule: &'static str,
+) -> Vec<Violation> {
+    let misfit =
+        |&(offset, cause): &(usize, &str)| Violation::new(offset, "malformed", cause, rule);
+    if violations.is_empty() {
+        reader.misfits.iter().map(misfit).collect()
+    } else {
+        violations
+    }
+}
+
+impl Record {
+    pub(crate) fn new(
+        kind: impl Into<Value>,
+        fields: Vec<Node>,
+        violations: Vec<Violation>,
+    ) -> Record {
+        Record {
+            kind: kind.into(),
+            place: Place::default(),
+            two_byte_as: false,
+            fields,
+            envelope: Vec::new(),
+            error: None,
+            violations,
+        }
+    }
+
+    pub(crate) fn unreadable(bytes: &[u8], cause: &str) -> Record {
+        let violation = Violation::new(0, "malformed", cause, "RFC 4271, 4.1");
+        Record::new(
+            "unreadable",
+            vec![Node::new("hex", 0, hex::encode(bytes))],
+            vec![violation],
+        )
+    }
+
+    /// Any bytes that were meant as one message.
+    pub fn bgp(message: &[u8], session: &Session) -> Record {
+        let two_byte_as = session.has_two_byte_as(message);
+        let mut reader = Reader::new(message, Known::new(two_byte_as, session.add_path));
+        let Some(mut fields) = reader.read(MESSAGE) else {
+            return Record::unreadable(message, "it is shorter than a header");
+        };
+        let kind = take_value(&mut fields, "type").unwrap_or_default();
+        let mut record = Record::new(
+            kind,
+            fields,
+            or_misfits(
+                session.check(message, two_byte_as),
+                &reader,
+                "the field's layout",
+            ),
+        );
+        record.two_byte_as = two_byte_as && record.kind == "update";
+        if let [3, code, subcode, ..] = message[18..] {
+            record.error = Some(ErrorCode(code, subcode));
+        }
+        record
+    }
+
+    /// A UDP payload, and the TTL that it came with if that is known.
+    pub fn router_info(datagram: &[u8], ttl: Option<u8>) -> Record {
+        let mut reader = Reader::new(datagram, Known::default());
+        let fields = reader.read(DATAGRAM).unwrap_or_default();
+        Record::new(
+            "router-info",
+            fields,
+            or_misfits(check_router_info(datagram, ttl), &reader, PROFILE),
+        )
+    }
+
+    pub(crate) fn at(self, place: Place) -> Record {
+        Record { place, ..self }
+    }
+}
+
+pub(crate) fn take_value(nodes: &mut Vec<Node>, name: &str) -> Option<Value> {
+    match nodes
+        .remove(nodes.iter().position(|node| node.name == name)?)
+        .content
+    {
+        Content::Value(value) => Some(value),
+        Content::List(_) => None,
+    }
+}
+
+struct Object<'a>(&'a [Node]);
+
+impl Serialize for Object<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().map(|node| (&node.name, &node.content)))
+    }
+}
+
+impl Serialize for Content {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Content::Value(value) => value.serialize(serializer),
+            Content::List(items) => serializer.collect_seq(items.iter().map(|item| Object(item))),
+        }
+    }
+}
+
+impl Serialize for Record {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry("type", &self.kind)?;
+        if let Some((unit, number)) = self.place.position {
+            map.serialize_entry(unit, &number)?;
+        }
+        if let Some(time) = self.place.time {
+            map.serialize_entry("time_s", &time.as_secs_f64())?;
+        }
+        for (key, end) in ["from", "to"].iter().zip(self.place.ends.iter().flatten()) {
+            map.serialize_entry(key, end)?;
+        }
+        if !self.envelope.is_empty() {
+            map.serialize_entry("mrt", &Object(&self.envelope))?;
+        }
+        if self.two_byte_as {
+            map.serialize_entry("two_byte_as", &true)?;
+        }
+        for node in &self.fields {
+            map.serialize_entry(&node.name, &node.content)?;
+        }
+        map.serialize_entry("violations", &self.violations)?;
+        map.end()
+    }
+}
+
+/// A value as people read it. Text from the wire cannot control their terminal.
+fn words(value: &Value) -> String {
+    match value {
+        Value::Array(items) if items.is_empty() => "none".to_owned(),
+        Value::Array(items) => Vec::from_iter(items.iter().map(words)).join(", "),
+        Value::String(text) if text.is_empty() => "none".to_owned(),
+        Value::String(text) => match text.parse().ok().and_then(Community::bandwidth) {
+            Some(rate) => format!("{text} (link bandwidth {rate})"),
+            None => text.escape_debug().to_string(),
+        },
+        other => other.to_string(),
+    }
+}
+
+fn flag_words(flags: u64) -> String {
+    let names = [
+        (0x80, "optional"),
+        (0x40, "transitive"),
+        (0x20, "partial"),
+        (0x10, "extended length"),
+    ];
+    let set: Vec<_> = names
+        .iter()
+        .filter(|name| flags & name.0 != 0)
+        .map(|name| name.1)
+        .collect();
+    format!("{flags:#04x} ({})", set.join(", "))
+}
+
+fn write_nodes(f: &mut fmt::Formatter<'_>, nodes: &[Node], depth: usize) -> fmt::Result {
+    for (at, node) in nodes.iter().enumerate() {
+        let bullet = if at == 0 && depth > 0 { "- " } else { "" };
+        write!(
+            f,
+            "{:>7}  {bullet:>indent$}{}:",
+            node.offset,
+            node.name,
+            indent = 2 * depth
+        )?;
+        match &node.content {
+            Content::Value(flags) if node.name == "flags" => {
+                writeln!(f, " {}", flag_words(flags.as_u64().unwrap_or(0)))?
+            }
+            Content::Value(value) => writeln!(f, " {}", words(value))?,
+            Content::List(items) => {
+                writeln!(f, "{}", if items.is_empty() { " none" } else { "" })?;
+                items
+                    .iter()
+                    .try_for_each(|item| write_nodes(f, item, depth + 1))?;
+            }
+        }
+    }
+    Ok(())
+}
+
+impl fmt::Display for Record {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.kind.as_str() {
+            Some(kind) => f.write_str(&kind.to_uppercase())?,
+            None => write!(f, "TYPE {}", self.kind)?,
+        }
+        if let Some([from, to]) = &self.place.ends {
+            write!(f, "  {from} > {to}")?;
+        }
+        if let Some((unit, number)) = self.place.position {
+            write!(f, "  {unit} {number}")?;
+        }
+        if let Some(time) = self.place.time {
+            write!(f, "  at {}.{:06}", time.as_secs(), time.subsec_micros())?;
+        }
+        if let Some(code) = self.error {
+            write!(f, "  {code}")?;
+        }
+        writeln!(f)?;
+        write_nodes(f, &self.fields, 0)?;
+        for Violation {
+            offset,
+            cause,
+            rule,
+            handling,
+            ..
+        } in &self.violations
+        {
+            let handling = handling
+                .as_ref()
+                .map(|handling| format!(": {handling}"))
+                .unwrap_or_default();
+            writeln!(f, "{offset:>7}  VIOLATION: {cause} ({rule}){handling}")?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,260 @@
+//! Fields, violations, hex as people save it, and encoding.
+
+use glbd_decode::{Record, Session, encode};
+use proptest::collection::vec;
+use proptest::prelude::*;
+use serde_json::json;
+
+use crate::*;
+
+fn decode_hex(message: &[u8]) -> Value {
+    decode(hex::encode(message).as_bytes()).remove(0)
+}
+
+#[test]
+fn an_update_is_shown_field_by_field() {
+    let wanted = "\
+UPDATE  line 1
+     21  withdrawn: none
+     23  attributes:
+     23  - flags: 0x40 (transitive)
+     24    code: origin
+     26    origin: igp
+     27  - flags: 0x40 (transitive)
+     28    code: as-path
+     30    segments:
+     30    - type: sequence
+     32      asns: 65001
+     36  - flags: 0x40 (transitive)
+     37    code: next-hop
+     39    next_hop: 192.0.2.1
+     43  - flags: 0xc0 (optional, transitive)
+     44    code: nhc
+     46    afi: ipv4
+     48    safi: unicast
+     50    next_hop: 192.0.2.1
+     54    tlvs:
+     54    - code: nnhn
+     58      next_hop_id: 10.0.0.1
+     62      next_next_hops: 10.0.1.1, 10.0.1.2
+     70  nlri: 10.1.0.0/16
+
+";
+    assert_eq!(
+        String::from_utf8(succeed("decode", hex::encode(update(NHC)).as_bytes())).unwrap(),
+        wanted
+    );
+}
+
+#[test]
+fn each_violation_has_its_offset_and_its_rule() {
+    for (attribute, name, offset, rule) in [
+        ("c00803 010203", "malformed", 43, "RFC 7606, 7.8"),
+        (
+            "c0270c 0002 01 04 c0000201 00010000",
+            "nhc-family",
+            46,
+            "draft-ietf-idr-nhc",
+        ),
+        (
+            "c0270c 0001 01 04 00000000 00010000",
+            "nhc-next-hop",
+            50,
+            "draft-ietf-idr-nhc",
+        ),
+        (
+            "c02708 0001 01 00 00010000",
+            "nhc-next-hop-length",
+            49,
+            "draft-ietf-idr-nhc",
+        ),
+        (
+            "c02708 0001 01 04 c0000201",
+            "nhc-empty",
+            46,
+            "draft-ietf-idr-nhc",
+        ),
+        (
+            "c02710 0001 01 04 c0000201 00010000 00010000",
+            "nhc-order",
+            58,
+            "draft-ietf-idr-nhc",
+        ),
+        (
+            "c02714 0001 01 04 c0000201 00030008 0a000001 0000fde9",
+            "bgpid-needless",
+            54,
+            "draft-ietf-idr-nhc",
+        ),
+        (
+            "c02710 0001 01 04 c0000201 00020004 0a000001",
+            "nnhn-length",
+            56,
+            "draft-ietf-idr-next-next-hop-nodes",
+        ),
+        (
+            "c02718 0001 01 04 c0000201 0002000c 0a000001 0a000102 0a000101",
+            "nnhn-order",
+            62,
+            "draft-ietf-idr-next-next-hop-nodes",
+        ),
+    ] {
+        let record = decode_hex(&update(attribute));
+        let [found] = &record["violations"].as_array().unwrap()[..] else {
+            panic!("{record}")
+        };
+        assert_eq!(
+            [&found["name"], &found["offset"], &found["rule"]],
+            [&json!(name), &json!(offset), &json!(rule)]
+        );
+    }
+}
+
+#[test]
+fn router_info_is_read_in_each_reading_of_its_length() {
+    for (length, reading) in [("0006", "value"), ("0009", "whole"), ("0005", "records")] {
+        let record = decode_hex(&bytes(&format!("01 {length} 85 0a000102 19 c8 0001 ff")));
+        let records = json!([{"neighbor": "10.0.1.2", "up": 1, "quality": 9}]);
+        let paths = json!({"type": "neighbor-paths", "s": 1, "refresh_rate": 5, "length_counts": reading, "records": records});
+        assert_eq!(
+            (&record["tlvs"], &record["violations"]),
+            (&json!([paths, {"type": 200, "hex": "ff"}]), &json!([]))
+        );
+    }
+    assert_eq!(
+        decode_hex(&bytes("c8 0000 01 0007 05 0a000102 19 00"))["violations"][0]["offset"],
+        3
+    );
+}
+
+#[test]
+fn hex_may_be_saved_in_many_ways() {
+    let stream = [update(NHC), message(4, "")].concat();
+    let pairs: Vec<_> = stream.iter().map(|byte| format!("{byte:02X}")).collect();
+    let wrapped = Vec::from_iter(stream.chunks(30).map(hex::encode)).join("\r\n");
+    for text in [
+        format!("\u{feff}# title\r\n\r\n{wrapped} # end"),
+        pairs.join(":"),
+        format!("0x{}", pairs.join(",\t0x")),
+        pairs.join("\n"),
+    ] {
+        assert_eq!(
+            succeed(
+                "encode --format raw",
+                &succeed("decode --json", text.as_bytes())
+            ),
+            stream
+        );
+        assert_eq!(kinds(&decode(text.as_bytes())), "update keepalive");
+    }
+    assert_eq!(kinds(&decode(&stream)), "update keepalive");
+    for (text, words) in [
+        (&b"\n\nfff"[..], "FILE: line 3: it has an odd"),
+        (b"ff zz", "line 1: 'z' is not a hex digit"),
+        (b"\x1f\x8b\x08", "compressed"),
+    ] {
+        assert!(run("decode", text).1.unwrap().contains(words), "{words}");
+    }
+}
+
+#[test]
+fn text_from_the_wire_cannot_control_a_terminal() {
+    let text = succeed(
+        "decode",
+        hex::encode(message(3, "0602 04 1b5b326a")).as_bytes(),
+    );
+    let text = String::from_utf8(text).unwrap();
+    assert!(
+        text.contains("administrative shutdown (6/2)") && text.contains(r"message: \u{1b}[2j"),
+        "{text}"
+    );
+}
+
+#[test]
+fn lengths_follow_an_edit_unless_they_are_given() {
+    let mut record = decode_hex(&update(NHC));
+    record["attributes"][3]["tlvs"][0]["next_next_hops"] = json!(["10.0.1.1"]);
+    assert_eq!(
+        encode(&record).unwrap(),
+        update("c02714 0001 01 04 c0000201 0002 0008 0a000001 0a000101")
+    );
+    record["attributes"][3]["tlvs"][0]["length"] = json!(99);
+    assert_eq!(
+        encode(&record).unwrap(),
+        update("c02714 0001 01 04 c0000201 0002 0063 0a000001 0a000101")
+    );
+    record["attributes"][3] = json!({"flags": 0x40, "code": 39, "hex": "00"});
+    assert_eq!(encode(&record).unwrap(), update("402701 00"));
+}
+
+#[test]
+fn wrong_json_names_its_line_and_its_key_and_nothing_is_written() {
+    for (object, words) in [
+        (
+            r#"{"type": "update", "nrli": []}"#,
+            "FILE: line 3: nrli: it has no place here; did you mean `nlri`?",
+        ),
+        (
+            r#"{"type": "update", "attributes": [{"flags": 64, "code": 4}]}"#,
+            "attributes[0].med: it is missing",
+        ),
+        (
+            r#"{"type": "update", "attributes": [{"flags": 256, "code": 6}]}"#,
+            "256 is not a number from 0 to 255",
+        ),
+        (
+            r#"{"type": "update", "nlri": ["10.0.0.1/8"]}"#,
+            "is not a prefix",
+        ),
+        (r#"{"type": "hello"}"#, "one of open, update"),
+        (r#"{"type": "#, "it is not JSON"),
+        ("7", "7 is not an object"),
+    ] {
+        let (out, error) = run(
+            "encode",
+            format!("\u{feff}{{\"type\": \"keepalive\"}}\r\n\r\n{object}").as_bytes(),
+        );
+        assert!(
+            out.is_empty() && error.as_ref().unwrap().contains(words),
+            "{error:?}"
+        );
+    }
+}
+
+fn round_trip(record: &Record) -> Vec<u8> {
+    let _ = record.to_string();
+    let object = serde_json::from_str(&serde_json::to_string(record).unwrap()).unwrap();
+    encode(&object).unwrap_or_else(|error| panic!("{error} in {object}"))
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig::with_cases(3000))]
+
+    #[test]
+    fn any_damage_to_a_message_is_encoded_back_exactly(
+        which in 0..5_usize,
+        damage in vec((any::<prop::sample::Index>(), prop_oneof![any::<u8>(), 0..41_u8]), 0..4),
+        cut in prop::option::weighted(0.2, any::<prop::sample::Index>()),
+        add_path in prop::bool::weighted(0.1),
+    ) {
+        let mut message = [
+            update(&format!("{NHC} c00708 0000fde9c0000201 c01008 0004fde9503a43b7 c0200c 000000010000000200000003")),
+            update("900e001a 0002 01 10 20010db8000000000000000000000001 00 2020010db8 800f04 00020100"),
+            message(1, "04 fde9 0009 0a000001 2c 022a 010400020001 0200 0506000100010002 4006807800010180 4104fa56ea00 490402733100 450400010103"),
+            message(3, "0602 02 6869"),
+            message(5, "0001 00 01"),
+        ][which].clone();
+        for (at, byte) in damage {
+            *at.get_mut(&mut message[14..]) = byte;
+        }
+        message.truncate(cut.map_or(usize::MAX, |cut| cut.index(message.len())));
+        let mut session = Session::default();
+        session.add_path = [add_path; 2];
+        prop_assert_eq!(round_trip(&Record::bgp(&message, &session)), message);
+    }
+
+    #[test]
+    fn any_datagram_is_encoded_back_exactly(datagram in vec(prop_oneof![2 => 0..2_u8, 1 => 0..12_u8, 1 => any::<u8>()], 0..30)) {
+        prop_assert_eq!(round_trip(&Record::router_info(&datagram, None)), datagram);
+    }
+}

@@ -1,0 +1,174 @@
+//! Agreement with tshark, with and without our dissector, and other projects' captures.
+
+use std::process::Command;
+
+use glbd_testkit::{output_of, program, test_data};
+
+use crate::captures::{datagram, pcap, segment};
+use crate::*;
+
+/// For each field, its every value in the capture.
+fn tshark_values(tshark: &Path, capture: &Path, fields: &[&str]) -> Vec<Vec<String>> {
+    let mut command = Command::new(tshark);
+    command
+        .args([
+            "-X",
+            concat!(
+                "lua_script:",
+                env!("CARGO_MANIFEST_DIR"),
+                "/../../etc/wireshark/glb.lua"
+            ),
+            "-T",
+            "fields",
+            "-r",
+        ])
+        .arg(capture);
+    let text = output_of(command.args(fields.iter().flat_map(|field| ["-e", field])));
+    let column = |at: usize| {
+        text.lines()
+            .filter_map(move |line| line.split('\t').nth(at))
+            .flat_map(|cell| cell.split(','))
+    };
+    (0..fields.len())
+        .map(|at| {
+            column(at)
+                .filter(|value| !value.is_empty())
+                .map(str::to_owned)
+                .collect()
+        })
+        .collect()
+}
+
+/// The values at a path, going into every item of each list on the way.
+fn values(value: &Value, path: &[&str]) -> Vec<String> {
+    match (value, path) {
+        (Value::Array(items), _) => items.iter().flat_map(|item| values(item, path)).collect(),
+        (Value::Null, _) => Vec::new(),
+        (_, []) => vec![value.to_string().replace('"', "")],
+        (_, [key, rest @ ..]) => values(&value[key], rest),
+    }
+}
+
+#[test]
+#[ignore = "needs tshark"]
+fn the_dissector_agrees_with_decode() {
+    let Some(tshark) = program("tshark") else {
+        return;
+    };
+    let link_local = "c0272c 0001 01 10 fe800000000000000000000000000001 0002 0008 0a000001 0a000101 0003 0008 0a000001 0000fde9";
+    let stream = [update(NHC), update(link_local)].concat();
+    let reports = [
+        "01 000b 85 0a000102 19 0a000103 00",
+        "c8 0001 ff 01 0009 05 0a000104 1f",
+        "01 0005 05 0a000105 11",
+    ];
+    let packets = [
+        &[0..50, 50..stream.len()].map(|range| segment(&stream, range))[..],
+        &reports.map(|report| datagram(report, 255)),
+    ]
+    .concat();
+    let ours = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&ours, pcap(&packets)).unwrap();
+
+    let pairs = [
+        ("nhc.nnhn.next_hop_id", "attributes.tlvs.next_hop_id"),
+        ("nhc.nnhn.next_next_hop", "attributes.tlvs.next_next_hops"),
+        ("nhc.bgpid.router_id", "attributes.tlvs.router_id"),
+        ("nhc.bgpid.asn", "attributes.tlvs.asn"),
+        ("rinfo.s", "tlvs.s"),
+        ("rinfo.refresh_rate", "tlvs.refresh_rate"),
+        ("rinfo.neighbor", "tlvs.records.neighbor"),
+        ("rinfo.up", "tlvs.records.up"),
+        ("rinfo.quality", "tlvs.records.quality"),
+    ];
+    let fields = [
+        &pairs.map(|pair| pair.0)[..],
+        &[
+            "nhc.next_hop.ipv4",
+            "nhc.next_hop.ipv6",
+            "_ws.lua.error",
+            "nhc.malformed",
+        ],
+    ]
+    .concat();
+    let mut compared = vec![0; pairs.len()];
+    for capture in frr_captures()
+        .iter()
+        .map(PathBuf::as_path)
+        .chain([ours.path()])
+    {
+        let records = Value::from(decode(&fs::read(capture).unwrap()));
+        let theirs = tshark_values(&tshark, capture, &fields);
+        for (at, (field, path)) in pairs.iter().enumerate() {
+            assert_eq!(
+                theirs[at],
+                values(&records, &Vec::from_iter(path.split('.'))),
+                "{field} in {capture:?}"
+            );
+            compared[at] += theirs[at].len();
+        }
+        let attributes = records
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter_map(|record| record["attributes"].as_array())
+            .flatten();
+        let next_hops = attributes
+            .filter(|attribute| attribute["code"] == "nhc")
+            .flat_map(|nhc| values(nhc, &["next_hop"]));
+        let (ipv6, ipv4): (Vec<_>, Vec<_>) = next_hops.partition(|address| address.contains(':'));
+        assert_eq!(
+            theirs[pairs.len()..][..3],
+            [ipv4, ipv6, vec![]],
+            "{capture:?}"
+        );
+        let too_short = values(&records, &["violations", "name"])
+            .iter()
+            .filter(|&name| name == "nnhn-length")
+            .count();
+        assert_eq!(theirs[pairs.len() + 3].len(), too_short, "{capture:?}");
+    }
+    assert!(!compared.contains(&0));
+}
+
+#[test]
+#[ignore = "needs tshark and the test data"]
+fn other_projects_captures_give_tsharks_messages_and_encode_back() {
+    let (Some(tshark), Some(folder)) = (program("tshark"), test_data("bgp")) else {
+        return;
+    };
+    for path in files_in(&folder).into_iter().chain(frr_captures()) {
+        let file = fs::read(&path).unwrap();
+        let json = succeed("decode --json", &file);
+        if path.extension().is_some_and(|extension| extension == "mrt") {
+            assert!(
+                !kinds(&objects(&json))
+                    .split(' ')
+                    .any(|kind| kind == "mrt" || kind == "unreadable"),
+                "{path:?}"
+            );
+            assert_eq!(succeed("encode --format mrt", &json), file, "{path:?}");
+            continue;
+        }
+        let messages: Vec<_> = objects(&json)
+            .iter()
+            .map(|record| glbd_decode::encode(record).unwrap())
+            .collect();
+        let ours = [
+            Vec::from_iter(messages.iter().map(|bytes| bytes[18].to_string())),
+            messages
+                .iter()
+                .map(|bytes| bytes.len().to_string())
+                .collect(),
+        ];
+        let theirs = tshark_values(&tshark, &path, &["bgp.type", "bgp.length", "tcp.payload"]);
+        assert_eq!(theirs[..2], ours, "{path:?}");
+        let payloads = theirs[2].concat();
+        assert!(
+            messages
+                .iter()
+                .all(|bytes| payloads.contains(&hex::encode(bytes))),
+            "{path:?}"
+        );
+    }
+}

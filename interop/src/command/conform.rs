@@ -1,0 +1,161 @@
+//! `glb-lab conform`, and the namespaces for a router that it starts itself.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddrV4, SocketAddrV6};
+
+use anyhow::{Context, Result, ensure};
+use glbd_conform::{Report, Role, Setup, Verdict};
+
+use crate::cli::{bad_input, print, say};
+use crate::host::{Namespace, Sandbox};
+use crate::stack::{Kind, Router, RouterPlan, Session, Stack};
+
+const ASN: u32 = 65_000;
+const BGP_PORT: u16 = 179;
+const ROUTER: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 1);
+const FIRST_PEER: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 11);
+/// The index of `eth2`, which has only link-local addresses. The other peers share `eth1`.
+const UNNUMBERED_LINK: u32 = 12;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Start this stack in a namespace, and test it: glbd, frr, frr8, bird, ...
+    #[arg(
+        long,
+        value_name = "STACK",
+        required_unless_present = "router",
+        conflicts_with = "router"
+    )]
+    start: Option<Stack>,
+    #[command(flatten)]
+    suite: glbd_conform::Args,
+}
+
+pub(crate) fn run(args: &Args) -> Result<()> {
+    let report = match (args.suite.setup().map_err(bad_input)?, args.start) {
+        (Some(setup), _) if args.suite.print_peers => return print(&setup.describe_peers()),
+        (Some(setup), _) => test(&setup, args)?,
+        (None, stack) => {
+            start_and_test(stack.context("name a router, or a stack to start")?, args)?
+        }
+    };
+    print(&report.render(args.suite.format()))?;
+    let failures = report.count(Verdict::Fail);
+    ensure!(
+        failures == 0,
+        "{failures} of {} cases failed",
+        report.cases.len()
+    );
+    ensure!(report.count(Verdict::Pass) > 0, "no case could be tested");
+    Ok(())
+}
+
+fn test(setup: &Setup<'_>, args: &Args) -> Result<Report> {
+    say(format_args!("connecting to {}", setup.name));
+    glbd_conform::run(setup, &args.suite.only, |case| {
+        say(format_args!("{:<5} {}", case.verdict, case.id))
+    })
+}
+
+/// Host 1 is the router, and host 2 the peer.
+fn global(host: u16) -> Ipv6Addr {
+    Ipv6Addr::new(0x2001, 0xdb8, 0, 0, 0, 0, 0, host)
+}
+
+fn link_local(host: u16) -> Ipv6Addr {
+    Ipv6Addr::new(0xfe80, 0, 0, 0, 0, 0, 0, host)
+}
+
+fn bring_up(node: &Namespace, host: u16, ipv4: impl Iterator<Item = IpAddr>) -> Result<()> {
+    let mut commands = vec!["link set lo up".to_owned()];
+    for link in ["eth1", "eth2"] {
+        commands.push(format!("link set {link} addrgenmode none"));
+        commands.push(format!("link set {link} up"));
+        commands.push(format!(
+            "address add {}/64 dev {link} nodad",
+            link_local(host)
+        ));
+    }
+    commands.push(format!("address add {}/64 dev eth1 nodad", global(host)));
+    commands.extend(ipv4.map(|address| format!("address add {address}/24 dev eth1")));
+    node.batch("ip", &commands)
+}
+
+fn plan(setup: &Setup<'_>, kind: Kind) -> Result<RouterPlan> {
+    let sessions = setup.peers.iter().map(|peer| Session {
+        interface: if peer.role == Role::LinkLocal {
+            "eth2"
+        } else {
+            "eth1"
+        }
+        .to_owned(),
+        address: peer.address,
+        asn: peer.role.asn().unwrap_or(ASN),
+    });
+    Ok(RouterPlan {
+        name: "router".to_owned(),
+        asn: ASN,
+        id: "10.0.0.1".parse()?,
+        networks: vec!["198.51.100.0/24".parse()?],
+        connected: Vec::new(),
+        sessions: sessions
+            .filter(|session| kind.can_be_unnumbered() || !session.is_unnumbered())
+            .collect(),
+        nnhn: true,
+        strict: true,
+        glb: Default::default(),
+        managed_kernel: false,
+    })
+}
+
+fn start_and_test(stack: Stack, args: &Args) -> Result<Report> {
+    let found = stack.locate()?;
+    let _sandbox = Sandbox::enter(None)?;
+    let (node, tester) = (Namespace::create("router")?, Namespace::create("tester")?);
+    let cables = [
+        "link add eth1 type veth peer name eth1 netns router".to_owned(),
+        format!("link add eth2 index {UNNUMBERED_LINK} type veth peer name eth2 netns router"),
+    ];
+    tester.batch("ip", &cables)?;
+
+    let mut setup = Setup::new(SocketAddrV4::new(ROUTER, BGP_PORT), FIRST_PEER);
+    bring_up(&node, 1, [ROUTER.into()].into_iter())?;
+    bring_up(
+        &tester,
+        2,
+        setup
+            .peers
+            .iter()
+            .map(|peer| peer.address)
+            .chain([setup.stranger]),
+    )?;
+    setup.add_ipv6_peer(SocketAddrV6::new(global(1), BGP_PORT, 0, 0), global(2));
+    if stack.kind.can_be_unnumbered() {
+        setup.add_ipv6_peer(
+            SocketAddrV6::new(link_local(1), BGP_PORT, 0, UNNUMBERED_LINK),
+            link_local(2),
+        );
+    }
+    let router = Router::start(&node, &found, &plan(&setup, stack.kind)?)?;
+    // It is about to borrow the router, so it must go first.
+    let mut setup = setup;
+
+    (setup.name, setup.timeout) = (found.to_string(), args.suite.timeout.duration());
+    match stack.kind {
+        Kind::Glbd => {
+            setup.name += ", strict";
+            setup.show_route = Some(Box::new(|prefix| {
+                router.ask(&format!("glbctl show routes {prefix} --json"))
+            }));
+            setup.show_reports = Some(Box::new(|_| router.ask("glbctl show glb --json")));
+        }
+        Kind::Frr => {
+            setup.show_route = Some(Box::new(|prefix| {
+                router.ask(&format!("vtysh -c 'show bgp ipv4 unicast {prefix} json'"))
+            }))
+        }
+        _ => {}
+    }
+    tester
+        .within(|| test(&setup, args))
+        .with_context(|| format!("the end of the router's log:\n{}\n", router.log_tail()))
+}
