@@ -36,6 +36,13 @@ impl Interface {
         glob.matches(&self.link.name) && (glob.is_exact() || !self.management)
     }
 
+    pub(crate) fn subnets(&self) -> Vec<IpNet> {
+        self.addresses
+            .iter()
+            .map(|address| address.connected)
+            .collect()
+    }
+
     pub(crate) fn link_local(&self) -> Option<Ipv6Addr> {
         self.ipv6_addresses().find(Ipv6Addr::is_unicast_link_local)
     }

@@ -18,9 +18,38 @@ pub(crate) struct ImportRules {
     pub(crate) filter: Arc<Filter>,
     pub(crate) allow_own_as: u8,
     pub(crate) local_address: IpAddr,
+    /// Those of the neighbour's link, where its next hops must lie in one.
+    pub(crate) subnets: Option<Arc<[IpNet]>>,
 }
 
+/// Whether no router may forward to a prefix (RFC 4271, 6.3).
+fn is_martian(prefix: IpNet) -> bool {
+    match prefix {
+        IpNet::V4(net) => {
+            net.addr().is_multicast() || net.addr().is_loopback() || net.addr().is_broadcast()
+        }
+        IpNet::V6(net) => {
+            net.addr().is_multicast()
+                || net.addr().is_loopback()
+                || net.addr().is_unicast_link_local()
+        }
+    }
+}
+
+/// One of an announcement's prefixes that is of no use, and why.
+pub(crate) type Unusable = (IpNet, &'static str);
+
 impl ImportRules {
+    /// RFC 4271, 6.3.
+    fn is_off_link(&self, next_hop: NextHop) -> bool {
+        let address = next_hop.address().to_canonical();
+        let is_outside =
+            |subnets: &Arc<[IpNet]>| !subnets.iter().any(|subnet| subnet.contains(&address));
+        address != self.peer.address
+            && next_hop.link_local().is_none()
+            && self.subnets.as_ref().is_some_and(is_outside)
+    }
+
     fn is_a_loop(&self, config: &Config, next_hop: NextHop, attributes: &Attributes) -> bool {
         let own_as = attributes
             .as_path()
@@ -96,18 +125,19 @@ impl Received {
         reach: Reach<'_>,
         (attributes, nhc): (&Attributes, Option<Nhc<'_>>),
         counters: &mut NhcCounters,
-    ) {
+    ) -> Option<Unusable> {
         let offer = Offer {
             family: reach.prefixes.family(),
             next_hop: reach.next_hop,
             nhc,
             attributes,
         };
-        let path = self.consider(rib, config, rules, &offer, reach.prefixes);
+        let (path, unusable) = self.consider(rib, config, rules, &offer, reach.prefixes);
         if let Some(verdict) = rib.paths.vias[path.via].verdict {
             verdict.count(counters);
         }
         rib.paths.release(path);
+        unusable
     }
 
     /// Returns the last prefix's path, for the caller to release.
@@ -118,17 +148,35 @@ impl Received {
         rules: &ImportRules,
         offer: &Offer<'_>,
         prefixes: impl IntoIterator<Item = IpNet>,
-    ) -> Candidate {
+    ) -> (Candidate, Option<Unusable>) {
         let mut path = rib.paths.intern(
             &rules.peer,
             (offer.family, offer.next_hop),
             offer.nhc,
             offer.attributes,
         );
+        let (off_link, mut unusable) = (rules.is_off_link(offer.next_hop), None);
         let mut undecided = !rules.is_a_loop(config, offer.next_hop, offer.attributes);
         let reads_prefix = rules.filter.reads_prefix();
         let mut applied = None;
         for prefix in prefixes {
+            if off_link || is_martian(prefix) {
+                let why = if off_link {
+                    "its next hop is not on the link"
+                } else {
+                    "it is not a unicast destination"
+                };
+                unusable = Some((prefix, why));
+                self.store(
+                    rib,
+                    prefix,
+                    Candidate {
+                        accepted: None,
+                        ..path
+                    },
+                );
+                continue;
+            }
             if undecided {
                 let matched = rules.filter.evaluate(prefix, offer.attributes);
                 if matched != applied {
@@ -144,7 +192,7 @@ impl Received {
             }
             self.store(rib, prefix, path);
         }
-        path
+        (path, unusable)
     }
 
     fn store(&mut self, rib: &mut Rib, prefix: IpNet, path: Candidate) {
@@ -209,7 +257,7 @@ impl Received {
                 nhc: via.nhc(),
                 attributes: &attributes,
             };
-            let path = self.consider(rib, config, rules, &offer, [rib.table[slot].prefix]);
+            let (path, _) = self.consider(rib, config, rules, &offer, [rib.table[slot].prefix]);
             rib.paths.release(path);
         }
         self.stale = stale;

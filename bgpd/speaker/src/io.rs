@@ -110,6 +110,8 @@ pub enum EventKind {
     /// A route's attributes do not fit in a message. At most one a second for each neighbour.
     RouteTooLarge,
     GracefulRestart,
+    /// A route was ignored for its next hop or its prefix. At most one a second for each neighbour.
+    UnusableRoute,
 }
 
 impl EventKind {
@@ -122,6 +124,7 @@ impl EventKind {
             EventKind::MalformedUpdate => "malformed_update",
             EventKind::RouteTooLarge => "route_too_large",
             EventKind::GracefulRestart => "graceful_restart",
+            EventKind::UnusableRoute => "unusable_route",
         }
     }
 

@@ -97,6 +97,8 @@ pub struct Counters {
     pub malformed_attribute_discards: u64,
     pub malformed_withdrawals: u64,
     pub malformed_resets: u64,
+    /// UPDATEs with a route that was ignored for its next hop or its prefix.
+    pub unusable_updates: u64,
     pub nhc: NhcCounters,
 }
 

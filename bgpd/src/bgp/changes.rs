@@ -108,6 +108,7 @@ impl Bgp {
                 let bandwidth = capacity.map(|capacity| capacity.rate);
                 self.speaker_mut().set_link(now, id, Link { up, bandwidth });
             }
+            self.speaker_mut().set_subnets(id, &interface.subnets());
         }
         self.update_neighbors(config_is_new);
         let connected = self

@@ -31,6 +31,9 @@ pub(crate) struct Session {
     first_table: FirstTable,
     /// For each family, whether the neighbour's End-of-RIB has yet to come.
     awaiting: [bool; 2],
+    /// For each family, whether it has asked for our routes again. The table is walked when the
+    /// neighbour has read what went before, so a flood of requests costs no more than one.
+    refresh_due: [bool; 2],
 }
 
 /// How far we are with sending the table that a session starts with.
@@ -47,7 +50,9 @@ impl Session {
     }
 
     pub(crate) fn is_quiet(&self) -> bool {
-        self.first_table == FirstTable::Sent && !self.advertised.has_pending()
+        self.first_table == FirstTable::Sent
+            && !self.advertised.has_pending()
+            && self.refresh_due == [false; 2]
     }
 
     fn has_updates(&self) -> bool {
@@ -70,6 +75,7 @@ impl Neighbor {
             import: self.import_rules(&terms, shared),
             advertised: Advertised::new(self.export_rules(&terms, shared)),
             first_table: FirstTable::Unselected,
+            refresh_due: [false; 2],
             awaiting: Family::ALL.map(|family| terms.carries(family)),
         }));
         let neighbor = glbd_types::Neighbor {
@@ -129,24 +135,34 @@ impl Neighbor {
         update
             .withdrawn()
             .for_each(|prefixes| self.received.withdraw(&mut shared.rib, prefixes));
+        let mut unusable = None;
         for reach in update
             .announced()
             .filter(|reach| terms.carries(reach.prefixes.family()))
         {
             let shared = (&mut shared.rib, &shared.config);
-            self.received.announce(
-                shared,
-                &session.import,
-                reach,
-                (&update.attributes, update.nhc),
-                &mut self.counters.nhc,
-            );
+            unusable = self
+                .received
+                .announce(
+                    shared,
+                    &session.import,
+                    reach,
+                    (&update.attributes, update.nhc),
+                    &mut self.counters.nhc,
+                )
+                .or(unusable);
         }
         if let Some(family) = update.end_of_rib
             && std::mem::take(&mut session.awaiting[family as usize])
         {
             self.drop_stale(shared, |stale| stale == family);
             shared.startup.recheck = true;
+        }
+        if let Some((prefix, why)) = unusable {
+            self.counters.unusable_updates += 1;
+            self.complain(shared, EventKind::UnusableRoute, || {
+                format!("{prefix} is ignored: {why}")
+            });
         }
         self.check_prefix_limit(shared)
     }
@@ -179,14 +195,17 @@ impl Neighbor {
     }
 
     pub(super) fn on_route_refresh(&mut self, shared: &mut Shared, request: RouteRefresh) {
-        if request.subtype == 0 && request.family.is_some() {
-            self.advertise_again(shared, request.family);
+        if let (Some(session), Some(family), 0) =
+            (&mut self.session, request.family, request.subtype)
+        {
+            session.refresh_due[family as usize] = true;
+            shared.exports_due = true;
         }
     }
 
-    pub(crate) fn advertise_again(&mut self, shared: &mut Shared, only: Option<Family>) {
+    pub(crate) fn advertise_again(&mut self, shared: &mut Shared) {
         if let Some(session) = &mut self.session {
-            session.advertised.queue_all(&shared.rib, only);
+            session.advertised.queue_all(&shared.rib, None);
             shared.exports_due = true;
         }
     }
@@ -230,7 +249,7 @@ impl Neighbor {
         session.import = import;
         if session.advertised.rules != export {
             session.advertised.rules = export;
-            self.advertise_again(shared, None);
+            self.advertise_again(shared);
         }
     }
 
@@ -296,6 +315,13 @@ impl Neighbor {
         };
         let (mut updates, mut too_large) = (0, None);
         while session.has_updates() && out.len() < end {
+            if !session.advertised.has_pending() {
+                for family in Family::ALL {
+                    if std::mem::take(&mut session.refresh_due[family as usize]) {
+                        session.advertised.queue_all(&shared.rib, Some(family));
+                    }
+                }
+            }
             let limit = (end - out.len()).div_ceil(32).min(MAX_BATCH);
             let sent =
                 session

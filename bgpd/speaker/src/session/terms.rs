@@ -216,11 +216,17 @@ impl Neighbor {
     }
 
     pub(crate) fn import_rules(&self, terms: &Terms, shared: &Shared) -> ImportRules {
+        // Routers that meet on a loopback interface share no real link.
+        let link = terms
+            .addresses
+            .link
+            .filter(|_| terms.codec.external && !terms.addresses.local.is_loopback());
         ImportRules {
             peer: self.peer(terms),
             filter: shared.filters.get(&self.config.settings.import),
             allow_own_as: self.config.settings.allow_own_as,
             local_address: terms.addresses.local,
+            subnets: link.and_then(|link| shared.subnets.get(&link)).cloned(),
         }
     }
 

@@ -93,6 +93,19 @@ impl Speaker {
             },
         );
         self.shared.rib.set_link(link, None);
+        self.shared.subnets.remove(&link);
+    }
+
+    /// Says what a link reaches directly. From then on, an external neighbour on it must give next
+    /// hops that are its own address, link-local, or in one of these.
+    pub fn set_subnets(&mut self, link: LinkId, subnets: &[IpNet]) {
+        if self.shared.subnets.insert(link, subnets.into()).as_deref() != Some(subnets) {
+            self.with_each_neighbor(|neighbor, shared| {
+                if neighbor.link() == Some(link) {
+                    neighbor.update_rules(shared, false);
+                }
+            });
+        }
     }
 
     /// Replaces the connected routes that are redistributed. Their origin is "incomplete".
@@ -154,7 +167,7 @@ impl Speaker {
     pub fn refresh_neighbor(&mut self, neighbor: NeighborId) {
         self.with_neighbor(neighbor, |neighbor, shared| {
             neighbor.request_refresh(shared);
-            neighbor.advertise_again(shared, None);
+            neighbor.advertise_again(shared);
         });
     }
 

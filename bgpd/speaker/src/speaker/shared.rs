@@ -1,9 +1,11 @@
 //! All of a speaker but its neighbours, so that a neighbour can be lent the rest.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 use std::time::Duration;
 
-use glbd_types::{NeighborId, Time};
+use glbd_types::{LinkId, NeighborId, Time};
+use ipnet::IpNet;
 use rand_core::{RngCore, SeedableRng};
 use rand_pcg::Pcg32;
 
@@ -21,6 +23,7 @@ pub(crate) struct Shared {
     pub(crate) config: Config,
     pub(crate) filters: Filters,
     pub(crate) rib: Rib,
+    pub(crate) subnets: BTreeMap<LinkId, Arc<[IpNet]>>,
     pub(crate) scratch: Scratch,
     pub(crate) startup: Startup,
     /// The latest that the caller has told us.
@@ -44,6 +47,7 @@ impl Shared {
             rib: Rib::new(seed, config.bgp.max_paths),
             config,
             filters,
+            subnets: BTreeMap::new(),
             scratch: Scratch::default(),
             startup: Startup::new(deadline),
             now,

@@ -122,3 +122,78 @@ proptest! {
         prop_assert!(bench.fib.groups.is_empty() && bench.speaker.prefixes().is_empty());
     }
 }
+
+#[test]
+fn an_empty_path_from_another_as_is_a_withdrawal() {
+    let mut bench = Bench::new();
+    let [peer] = bench.peers();
+    bench.announce(peer, "");
+    bench.announce_path(peer, &[], "");
+    assert!(bench.used().is_empty() && bench.is_up(peer));
+    assert_eq!(bench.view(peer).counters.malformed_withdrawals, 1);
+}
+
+#[test]
+fn a_next_hop_off_the_link_loses_to_a_longer_path_until_the_link_reaches_it() {
+    let mut bench = Bench::new();
+    let [wrong, good] = bench.peers();
+    let link = glbd_types::LinkId(1);
+    bench.speaker.set_subnets(link, &[net("192.0.2.0/24")]);
+    bench.announce_path(good, &[good.asn, 7], "");
+    bench.send(
+        wrong,
+        &update(
+            "",
+            &format!("{ORIGIN}{} 400304 cb007109", as_path(&[wrong.asn])),
+            NLRI,
+        ),
+    );
+    assert_eq!(
+        (bench.used(), bench.view(wrong).counters.unusable_updates),
+        (vec![2], 1)
+    );
+    assert_eq!(
+        bench.events.last().unwrap().message,
+        "10.1.0.0/16 is ignored: its next hop is not on the link"
+    );
+    bench
+        .speaker
+        .set_subnets(link, &[net("192.0.2.0/24"), net("203.0.113.0/24")]);
+    bench.settle();
+    assert_eq!(bench.used(), [1]);
+}
+
+#[test]
+fn prefixes_that_are_not_unicast_are_ignored_and_the_others_kept() {
+    let mut bench = Bench::new();
+    let [peer] = bench.peers();
+    bench.send(
+        peer,
+        &update("", &peer.basics(), "04e0 00 087f 100a01 20ffffffff"),
+    );
+    assert_eq!(
+        Vec::from_iter(bench.fib.routes.keys().copied()),
+        [net("0.0.0.0/0"), net(PREFIX)]
+    );
+    assert_eq!(bench.events.last().unwrap().kind, EventKind::UnusableRoute);
+}
+
+#[test]
+fn a_flood_of_route_refreshes_sends_the_table_once() {
+    let mut bench = Bench::new();
+    let [source, listener] = bench.peers();
+    for at in 0..50 {
+        bench.send(
+            source,
+            &update(
+                "",
+                &source.basics(),
+                &crate::sessions::many_prefixes(at * 1000, 1000),
+            ),
+        );
+    }
+    let before = bench.written[&listener.connection].len();
+    bench.send(listener, &message(5, "0001 00 01").repeat(100_000));
+    let sent = bench.written[&listener.connection].len() - before;
+    assert_eq!(sent / (50_000 * 4), 1, "{sent} bytes");
+}

@@ -232,6 +232,9 @@ impl<'a> Reader<'a> {
                 require(len == 1, WRONG_LENGTH)?;
                 require(value[0] <= 2, "the value is undefined")?;
             }
+            Code::AS_PATH if len == 0 && self.codec.external => {
+                return Err("it is empty, yet came from another AS");
+            }
             Code::AS_PATH if wide => as_path::check::<4>(value)?,
             Code::AS_PATH => {
                 return as_path::check::<2>(value).map(|()| self.two_byte.as_path = Some(value));

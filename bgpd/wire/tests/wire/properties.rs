@@ -46,7 +46,7 @@ proptest! {
     fn routes_come_back_as_they_were_sent(
         codec in codec(),
         (ipv6, pair) in any::<(bool, bool)>(),
-        path in vec(1..u32::MAX, 0..40),
+        path in vec(1..u32::MAX, 1..40),
         communities in vec(community(), 0..40),
         prefixes in vec((any::<u128>(), 0..=128_u8), 1..1500),
     ) {
@@ -109,7 +109,7 @@ proptest! {
         attributes in vec((prop::sample::select(&[0x40_u8, 0x80, 0xc0, 0xe0][..]), 1..41_u8, noise(24)), 0..3),
     ) {
         let block: String = attributes.iter().map(|(flags, code, value)| format!("{flags:02x}{code:02x}{:02x}{value}", value.len() / 2)).collect();
-        let message = update("", &(block + "40010100 400200 400304c0000201"), "080a");
+        let message = update("", &(block + if codec.four_byte_as { "40010100 400206020100000007 400304c0000201" } else { "40010100 40020402010007 400304c0000201" }), "080a");
         let Ok(Message::Update(update)) = codec.decode(&message) else { return Ok(()) };
         for reach in update.announced() {
             let announcement = Announcement { family: reach.prefixes.family(), next_hop: reach.next_hop, attributes: &update.attributes, nhc: update.nhc };
