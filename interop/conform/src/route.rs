@@ -34,12 +34,24 @@ pub(crate) fn unknown_tlv() -> Value {
     json!({"code": UNKNOWN_CODE, "hex": "c0ffee"})
 }
 
+/// From the numbers for private use. The suite's IPv4 prefixes differ in their last 17 bits.
+fn origin_as(prefix: &str) -> u32 {
+    let address = prefix
+        .split('/')
+        .next()
+        .and_then(|address| address.parse().ok());
+    4_200_000_000 + address.map_or(0, |address: Ipv4Addr| address.to_bits() & 0x1_ffff)
+}
+
 /// A route to announce, in parts that a case may change.
 #[derive(Clone)]
 pub(crate) struct Route {
     pub(crate) from: Role,
     pub(crate) prefix: String,
     pub(crate) next_hop: Vec<String>,
+    /// Ends the AS path. It is the prefix's own, so that a router which packs prefixes under one
+    /// NNHN fails only the case for that.
+    pub(crate) origin_as: u32,
     /// Attributes besides ORIGIN, AS_PATH and the next hop.
     pub(crate) more: Vec<Value>,
 }
@@ -50,6 +62,7 @@ impl Route {
             from: from.role,
             prefix: prefix.to_owned(),
             next_hop: vec![from.address.to_string()],
+            origin_as: origin_as(prefix),
             more: Vec::new(),
         }
     }
@@ -73,7 +86,7 @@ impl Route {
     pub(crate) fn update(&self) -> Value {
         let mut attributes = vec![
             json!({"flags": 0x40, "code": "origin", "origin": "igp"}),
-            json!({"flags": 0x40, "code": "as-path", "segments": {"type": "sequence", "asns": self.from.asn()}}),
+            json!({"flags": 0x40, "code": "as-path", "segments": {"type": "sequence", "asns": [self.from.asn(), self.origin_as]}}),
         ];
         let mut nlri = Vec::new();
         if self.next_hop[0].contains(':') {

@@ -77,6 +77,11 @@ pub fn run_decode(args: &DecodeArgs, out: impl Write) -> Result<(), Error> {
         let (mut out, mut records) = (BufWriter::new(out), 0_u64);
         let outcome = input::read(file, args.router_info_port, &mut |record| {
             records += 1;
+            if args.json && record.is_gap() {
+                // So that a capture gives one object for each message.
+                let _ = write!(io::stderr(), "{record}");
+                return Ok(());
+            }
             if args.json {
                 serde_json::to_writer(&mut out, &record).map_err(io::Error::from)?;
             } else {

@@ -1,6 +1,6 @@
 //! `glb-lab conform`, and the namespaces for a router that it starts itself.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddrV4, SocketAddrV6};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddrV4, SocketAddrV6};
 
 use anyhow::{Context, Result, ensure};
 use glbd_conform::{Report, Role, Setup, Verdict};
@@ -65,7 +65,7 @@ fn link_local(host: u16) -> Ipv6Addr {
     Ipv6Addr::new(0xfe80, 0, 0, 0, 0, 0, 0, host)
 }
 
-fn bring_up(node: &Namespace, host: u16, ipv4: impl Iterator<Item = IpAddr>) -> Result<()> {
+fn bring_up(node: &Namespace, host: u16, ipv4: impl Iterator<Item = String>) -> Result<()> {
     let mut commands = vec!["link set lo up".to_owned()];
     for link in ["eth1", "eth2"] {
         commands.push(format!("link set {link} addrgenmode none"));
@@ -76,7 +76,7 @@ fn bring_up(node: &Namespace, host: u16, ipv4: impl Iterator<Item = IpAddr>) -> 
         ));
     }
     commands.push(format!("address add {}/64 dev eth1 nodad", global(host)));
-    commands.extend(ipv4.map(|address| format!("address add {address}/24 dev eth1")));
+    commands.extend(ipv4.map(|address| format!("address add {address} dev eth1")));
     node.batch("ip", &commands)
 }
 
@@ -118,16 +118,19 @@ fn start_and_test(stack: Stack, args: &Args) -> Result<Report> {
     tester.batch("ip", &cables)?;
 
     let mut setup = Setup::new(SocketAddrV4::new(ROUTER, BGP_PORT), FIRST_PEER);
-    bring_up(&node, 1, [ROUTER.into()].into_iter())?;
+    let ours = setup
+        .peers
+        .iter()
+        .map(|peer| peer.address)
+        .chain([setup.stranger]);
+    // Point to point, since a router may keep next hops among peers that share a subnet.
     bring_up(
-        &tester,
-        2,
-        setup
-            .peers
-            .iter()
-            .map(|peer| peer.address)
-            .chain([setup.stranger]),
+        &node,
+        1,
+        ours.clone()
+            .map(|address| format!("{ROUTER} peer {address}/32")),
     )?;
+    bring_up(&tester, 2, ours.map(|address| format!("{address}/24")))?;
     setup.add_ipv6_peer(SocketAddrV6::new(global(1), BGP_PORT, 0, 0), global(2));
     if stack.kind.can_be_unnumbered() {
         setup.add_ipv6_peer(

@@ -300,7 +300,7 @@ fn best_path(rig: &mut Rig<'_>) -> Step {
         winners.push(
             rig.heard(Listener, &prefix)?
                 .as_path()
-                .last()
+                .get(1)
                 .cloned()
                 .unwrap_or_default(),
         );

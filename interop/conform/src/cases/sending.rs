@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::Case;
 use crate::Role::{self, First, Internal, Ipv6, LinkLocal, Listener, Second, Third, Twin};
 use crate::rig::{Rig, Step, fail, not_applicable, require};
-use crate::route::{Heard, UNKNOWN_CODE, nnhn, unknown_tlv};
+use crate::route::{Heard, Route, UNKNOWN_CODE, nnhn, unknown_tlv};
 
 pub(super) const NHC: &[Case] = &[
     Case(
@@ -218,6 +218,11 @@ fn spread_over(rig: &mut Rig<'_>, to: Role, sources: &[Role]) -> Step<Heard> {
 /// A route with two equal paths, on which any router that has NNHN puts one.
 pub(super) fn originated(rig: &mut Rig<'_>, to: Role) -> Step<Heard> {
     let heard = spread_over(rig, to, &[First, Second])?;
+    if has_a_peers_next_hop(rig, &heard) {
+        return not_applicable(format!(
+            "the router keeps the next hop towards the {to} peer: set next-hop-self"
+        ));
+    }
     if heard.attribute("nhc").is_null() {
         return not_applicable(format!(
             "the router originates no NHC towards the {to} peer"
@@ -239,14 +244,18 @@ fn rebuilt(rig: &mut Rig<'_>) -> Step<(Heard, Value)> {
     Ok((rig.refreshed(Listener, &prefix)?, json!(ids)))
 }
 
-fn kept_next_hop(rig: &Rig<'_>, heard: &Heard) -> Step {
+fn has_a_peers_next_hop(rig: &Rig<'_>, heard: &Heard) -> bool {
     let is_a_peers = |address: &Value| {
         rig.setup
             .peers
             .iter()
             .any(|peer| *address == peer.address.to_string())
     };
-    match heard.next_hop().iter().any(is_a_peers) {
+    heard.next_hop().iter().any(is_a_peers)
+}
+
+fn kept_next_hop(rig: &Rig<'_>, heard: &Heard) -> Step {
+    match has_a_peers_next_hop(rig, heard) {
         true => Ok(()),
         false => not_applicable("the router sets itself as the next hop towards the internal peer"),
     }
@@ -315,13 +324,19 @@ fn sent_again(rig: &mut Rig<'_>) -> Step {
 }
 
 fn packing(rig: &mut Rig<'_>) -> Step {
+    const SHARED_ORIGIN: u32 = 64_511;
     originated(rig, Listener)?;
     rig.evidence.clear();
     let sources = [[First, Second], [First, Third]];
-    let prefixes = [
-        announce_from(rig, &sources[0])?,
-        announce_from(rig, &sources[1])?,
-    ];
+    let prefixes = [(); 2].map(|()| rig.new_prefix(Family::Ipv4));
+    for (prefix, sources) in prefixes.iter().zip(sources) {
+        for source in sources {
+            rig.announce(&[Route {
+                origin_as: SHARED_ORIGIN,
+                ..rig.route(source, prefix)?
+            }])?;
+        }
+    }
     rig.refreshed(Listener, &prefixes[0])?;
     prefixes
         .iter()

@@ -24,10 +24,10 @@ pub(super) fn stated_len(bytes: &[u8]) -> Option<usize> {
 }
 
 /// With a type that exists, so that the ones in some other field are not taken for a marker.
-fn is_header(bytes: &[u8]) -> bool {
+pub(super) fn is_header(bytes: &[u8]) -> bool {
     bytes.starts_with(&MARKER)
         && stated_len(bytes) >= Some(HEADER_LEN)
-        && matches!(bytes[18], 1..=6)
+        && matches!(bytes.get(18), Some(1..=6))
         && bytes[16] != 0xff
 }
 

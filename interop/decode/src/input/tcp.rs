@@ -7,7 +7,7 @@ use etherparse::TcpSlice;
 use glbd_wire::{Capability, Codec, Family, Message, Open};
 
 use super::Sink;
-use super::framer::{Framer, MARKER, decode_piece};
+use super::framer::{Framer, MARKER, decode_piece, is_header};
 use crate::record::Place;
 use crate::{Error, Record, Session};
 
@@ -77,6 +77,13 @@ impl Stream {
     }
 
     fn add(&mut self, sequence: u32, payload: &[u8]) {
+        // Captures that a program made up may forget that SYN takes a sequence number.
+        if self.position(sequence) + 1 == self.done as i64
+            && self.framer.is_empty()
+            && is_header(payload)
+        {
+            self.origin = self.origin.wrapping_sub(1);
+        }
         let position = self.position(sequence);
         let seen = usize::try_from(self.done as i64 - position).unwrap_or(0);
         if let Some(new @ [_, ..]) = payload.get(seen..) {

@@ -84,20 +84,17 @@ fn segments_may_be_cut_reordered_repeated_and_overlapping() {
 #[test]
 fn a_hole_is_named_and_reading_goes_on_at_the_next_message() {
     let stream = [update(NHC), update(NHC), message(4, "")].concat();
-    let records = decode(&pcap(
-        &[0..100, 110..stream.len()].map(|range| segment(&stream, range)),
-    ));
-    assert_eq!(
-        kinds(&records),
-        "update update unreadable unreadable keepalive"
-    );
+    let file = pcap(&[0..100, 110..stream.len()].map(|range| segment(&stream, range)));
+    let records = decode(&file);
+    assert_eq!(kinds(&records), "update update keepalive");
     assert_eq!(
         records[1]["violations"][0]["cause"],
         "the length is not that of the message"
     );
-    assert_eq!(
-        records[2]["violations"][0]["cause"],
-        "10 bytes are missing from the capture"
+    assert!(
+        String::from_utf8(succeed("decode", &file))
+            .unwrap()
+            .contains("10 bytes are missing from the capture")
     );
 }
 
@@ -149,7 +146,7 @@ fn a_cut_capture_gives_what_came_before_and_says_where_it_stops() {
 }
 
 #[test]
-fn frrs_captures_decode_with_only_its_known_departures_and_encode_back() {
+fn frrs_captures_decode_with_only_the_known_violations_and_encode_back() {
     let mut found = std::collections::BTreeSet::new();
     for path in frr_captures() {
         let file = fs::read(&path).unwrap();
