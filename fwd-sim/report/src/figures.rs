@@ -201,6 +201,40 @@ pub(crate) fn jobs(results: &Results) -> Option<Grid> {
     Some(grid).filter(|grid| grid.columns.len() > 2)
 }
 
+/// Reordering and its cost, if there was any: the worst over the seeds, and the mean resent.
+pub(crate) fn delivery(results: &Results) -> Option<Grid> {
+    results
+        .runs
+        .iter()
+        .find(|run| run.max_out_of_order > 0 || run.resent_bytes > 0)
+        .filter(|_| is_timed(results))?;
+    let schemes = || results.summary.iter().map(|summary| summary.lb);
+    let worst = |figure: fn(&Run) -> u64, unit: f64| {
+        let highest = move |lb| runs_of(results, lb).map(figure).max().unwrap_or(0);
+        schemes().map(move |lb| number::fixed((highest(lb) as f64 / unit).ceil(), 0))
+    };
+    let buffer = |run: &Run| {
+        run.disordered_flows
+            .iter()
+            .map(|flow| flow.reorder_buffer_bytes)
+            .max()
+            .unwrap_or(0)
+    };
+    let resent =
+        |lb| Estimate::of(runs_of(results, lb).map(|run| Some(run.resent_bytes as f64 / 1e3)));
+    let properties = |lb| runs_of(results, lb).find_map(|run| run.properties.clone());
+    let mut grid = Grid::default();
+    grid.words("scheme", schemes().map(|lb| lb.to_string()));
+    grid.numbers("most out of order", worst(|run| run.max_out_of_order, 1.0));
+    grid.numbers("reorder buffer kB", worst(buffer, 1e3));
+    grid.numbers("resent kB", schemes().map(|lb| number::count(resent(lb))));
+    grid.words(
+        "of I, L and O",
+        schemes().map(|lb| properties(lb).unwrap_or_default()),
+    );
+    Some(grid)
+}
+
 /// Each scheme at each point.
 pub(crate) fn sweep(sweep: &Sweep) -> Grid {
     let headline = Headline::of(sweep.points.iter().flat_map(|point| &point.runs));
@@ -281,9 +315,13 @@ pub(crate) fn setting(results: &Results) -> String {
         }
         (_, most, _) => format!("means of {} seeds, ± 95% confidence", most.unwrap_or(0)),
     };
-    let live = results.runs.first().and_then(|run| run.scale);
-    let live = live
-        .map(|scale| format!("; live, at 1/{scale} of the rates"))
-        .unwrap_or_default();
+    let scales = || results.runs.iter().filter_map(|run| run.scale);
+    let live = match scales().reduce(f64::min).zip(scales().reduce(f64::max)) {
+        Some((least, most)) if least < most => {
+            format!("; live, at 1/{least} to 1/{most} of the rates")
+        }
+        Some((scale, _)) => format!("; live, at 1/{scale} of the rates"),
+        None => String::new(),
+    };
     format!("{}; {seeds}{live}", nodes.join(", "))
 }

@@ -21,6 +21,7 @@ pub fn table(results: &Results) -> String {
     }
     let mut parts = vec![heading, figures::schemes(results).to_string()];
     parts.extend(figures::jobs(results).map(|jobs| jobs.to_string()));
+    parts.extend(figures::delivery(results).map(|delivery| delivery.to_string()));
     parts.push(verdicts(results));
     printable(parts.join("\n\n").trim_end())
 }

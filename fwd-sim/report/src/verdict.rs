@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use glbd_scenario::{LinkResult, Results, Run, Scheme};
+use glbd_scenario::{DeadlockKind, LinkResult, Results, Run, Scheme};
 
 use crate::figures::{is_timed, runs_of};
 use crate::number::{counted, rate};
@@ -29,10 +29,23 @@ pub(crate) fn sentences(results: &Results, lb: Scheme) -> Vec<String> {
             counted(run.unfinished_flows, "flow", "flows")
         ));
     }
+    if let Some(deadlock) = run
+        .deadlock
+        .as_ref()
+        .filter(|deadlock| deadlock.kind == DeadlockKind::Pfc)
+    {
+        let cycle = deadlock.cycle.join("; ");
+        sentences.push(format!(
+            "Deadlock: each of these queues waits for the next: {cycle}."
+        ));
+    }
+    let resent = resends(run);
     let between_switches = busiest(run, true);
     let fabric_load = between_switches.map_or(0.0, |link| link.load);
     let at_host = busiest(run, false).filter(|link| link.load > fabric_load.max(0.9));
-    if let Some(link) = at_host {
+    if let Some(resent) = resent {
+        sentences.push(resent);
+    } else if let Some(link) = at_host {
         let (name, load) = (name(link), link.load);
         sentences.push(format!(
             "{name} is a host's own link, at {load:.2}: no choice of path relieves it."
@@ -75,12 +88,14 @@ fn describe(link: &LinkResult, is_timed: bool) -> String {
 
 /// Compares the link with the others that could have done its work.
 fn explain(results: &Results, run: &Run, link: &LinkResult) -> Option<String> {
-    if run
-        .assessment
-        .load_ratio
-        .is_some_and(|ratio| (1.0 / NEAR..=NEAR).contains(&ratio))
-    {
-        return Some("No split does much better.".to_owned());
+    match run.assessment.load_ratio {
+        Some(ratio) if ratio < 1.0 / NEAR => {
+            return Some(
+                "That is under the optimum only because traffic was held back or lost.".to_owned(),
+            );
+        }
+        Some(..=NEAR) => return Some("No split does much better.".to_owned()),
+        _ => {}
     }
     let tiers: HashMap<&str, u8> = results
         .nodes
@@ -118,7 +133,7 @@ fn explain(results: &Results, run: &Run, link: &LinkResult) -> Option<String> {
         format!("out of {}", link.from)
     };
     let which = match others[..] {
-        [] => return Some(format!("It is the only working link {side} on that side.")),
+        [] => return Some(format!("No other working link {side} leads that way.")),
         [only] => name(only),
         _ => format!("the {} other links {side}", others.len()),
     };
@@ -139,6 +154,24 @@ fn explain(results: &Results, run: &Run, link: &LinkResult) -> Option<String> {
         )
     } else {
         format!("It has more than its share: {which} {ran}.")
+    })
+}
+
+/// Resent packets fill links too, so a busy host link is then an effect and not the cause.
+fn resends(run: &Run) -> Option<String> {
+    let queues = busiest(run, false)
+        .into_iter()
+        .flat_map(|link| &link.queues);
+    let carried: u64 = queues.map(|queue| queue.sent_bytes).sum();
+    let cause = match (run.dropped_packets, run.max_out_of_order) {
+        (0, 1..) => ", though none were dropped: the transport takes reordering for loss",
+        _ => "",
+    };
+    (run.resent_bytes > carried / 20).then(|| {
+        format!(
+            "{} were resent{cause}.",
+            counted(run.resent_bytes, "byte", "bytes")
+        )
     })
 }
 

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::findings::Finding;
+use crate::findings::{Finding, Findings};
 use crate::routing::Routes;
 use crate::scenario::Scenario;
+use crate::settings::{Granularity, TransportKind};
 use crate::topology::{NodeIndex, Topology};
-use crate::traffic::Pattern;
+use crate::traffic::{Pattern, Traffic};
 
 pub(crate) fn check_traffic(scenario: &Scenario) -> Result<(), Finding> {
     let stops_in_warmup = |pattern: &Pattern| matches!(pattern, Pattern::Constant { stop: Some(stop), .. } if *stop <= scenario.warmup);
@@ -26,6 +27,17 @@ pub(crate) fn check_traffic(scenario: &Scenario) -> Result<(), Finding> {
         check_reachable(scenario)?;
     }
     Ok(())
+}
+
+pub(crate) fn warn_of_reordering(scenario: &Scenario, findings: &mut Findings) {
+    let has_transport = |traffic: &Traffic| !matches!(traffic.pattern, Pattern::Constant { .. });
+    if scenario.balancing.granularity == Granularity::Packet
+        && scenario.transport.kind == TransportKind::GoBackN
+        && scenario.traffic.iter().any(has_transport)
+    {
+        let cause = "go-back-n resends all that arrives out of order; transport.kind = \"srnic\" takes reordering";
+        findings.warn("balancing.granularity", cause);
+    }
 }
 
 /// Refuses traffic that has no path at any time.

@@ -204,6 +204,62 @@ fn a_wrong_scenario_gets_its_file_line_and_cause_and_status_2() {
 fn unfinished_flows_give_results_and_status_3() {
     let (table, _) = ends_with(3, &["run", "lone-flow", "--set", "duration=50us"]);
     assert!(table.contains("1 flow did not finish"), "{table}");
+    let (table, _) = ends_with(3, &["run", "pfc-deadlock", "--lb", "ecmp"]);
+    assert!(
+        table.contains("Deadlock: each of these queues waits"),
+        "{table}"
+    );
+}
+
+#[test]
+fn a_load_under_the_optimum_is_explained() {
+    let paused = [
+        "switch.flow_control=pfc",
+        "traffic.0.rate=160G",
+        "duration=4ms",
+        "warmup=2ms",
+    ];
+    let sets = paused.map(|set| ["--set", set]).concat();
+    let (table, _) = ends_with(
+        0,
+        &[&["run", "remote-congestion", "--lb", "ecmp"], &sets[..]].concat(),
+    );
+    assert!(table.contains("under the optimum only"), "{table}");
+}
+
+#[test]
+fn reordering_is_shown_only_where_there_is_some() {
+    let sprayed = [
+        "--set",
+        "balancing.granularity=packet",
+        "--set",
+        "traffic.size=100kB",
+    ];
+    let table = |lb| ends_with(0, &[&["run", "incast", "--lb", lb], &sprayed[..]].concat()).0;
+    assert!(
+        table("spray").contains("most out of order")
+            && !table("ecmp").contains("most out of order")
+    );
+}
+
+#[test]
+fn resends_are_not_blamed_on_the_host() {
+    let detour = "link=[{between=['leaf1', 'spine1'], delay='5us'}]";
+    let sets = ["balancing.granularity=packet", "traffic.size=500kB", detour]
+        .map(|set| ["--set", set])
+        .concat();
+    let (table, log) = ends_with(
+        0,
+        &[&["run", "lone-flow", "--lb", "spray"], &sets[..]].concat(),
+    );
+    assert!(
+        log.contains("warning: ") && log.contains("go-back-n resends"),
+        "{log}"
+    );
+    assert!(
+        table.contains("bytes were resent") && !table.contains("own link"),
+        "{table}"
+    );
 }
 
 #[test]

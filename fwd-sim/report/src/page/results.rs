@@ -24,6 +24,7 @@ pub(crate) fn of_results(results: &Results) -> Page {
         tables: [figures::schemes(results)]
             .into_iter()
             .chain(figures::jobs(results))
+            .chain(figures::delivery(results))
             .collect(),
         notes: notes.filter(|(_, note)| !note.is_empty()).collect(),
         plots: [headline(results), link_loads(&firsts)]

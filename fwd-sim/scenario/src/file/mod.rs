@@ -82,6 +82,7 @@ impl Scenario {
         let folder = path.parent().unwrap_or(Path::new(""));
         let mut scenario = file.resolve(folder, &mut findings).map_err(place)?;
         settings::check(&scenario, &mut findings);
+        crate::checks::warn_of_reordering(&scenario, &mut findings);
         if let Some(finding) = findings.errors.into_iter().next() {
             return Err(place(finding));
         }

@@ -12,6 +12,8 @@ struct Crossing {
     delay: f64,
     /// Storing and forwarding one byte at every hop.
     per_byte: f64,
+    /// No fewer bytes a nanosecond than all the paths together can carry.
+    width: f64,
 }
 
 /// The best case for one connection.
@@ -20,7 +22,7 @@ struct Route {
     whole: Crossing,
     /// Nanoseconds for each byte on the sender's and on the receiver's own link; 0 at a test port.
     ends: [f64; 2],
-    /// The same for the widest that the way out of the first switch and into the last can be.
+    /// The same for all its paths together, at their narrowest.
     narrowest: f64,
 }
 
@@ -87,7 +89,7 @@ impl IdealTimes {
                     ..Route::default()
                 };
                 if first != last {
-                    route.narrowest = 1.0 / widths[first.index()].min(widths[last.index()]);
+                    route.narrowest = 1.0 / route.whole.width.min(widths[last.index()]);
                 }
                 for (side, end) in ends
                     .iter()
@@ -141,7 +143,8 @@ fn crossings(paths: &Routes, links: &[Link], latency: f64, switch_count: usize) 
     let mut crossings = vec![
         Crossing {
             delay: latency,
-            per_byte: 0.0
+            per_byte: 0.0,
+            width: f64::INFINITY
         };
         switch_count
     ];
@@ -149,6 +152,7 @@ fn crossings(paths: &Routes, links: &[Link], latency: f64, switch_count: usize) 
         let mut best = Crossing {
             delay: f64::INFINITY,
             per_byte: f64::INFINITY,
+            width: 0.0,
         };
         for (channel, next) in paths.next_hops(switch) {
             let (link, onward) = (&links[channel.link().index()], crossings[next.index()]);
@@ -156,6 +160,7 @@ fn crossings(paths: &Routes, links: &[Link], latency: f64, switch_count: usize) 
                 .delay
                 .min(latency + link.delay.as_nanos() as f64 + onward.delay);
             best.per_byte = best.per_byte.min(per_byte(link) + onward.per_byte);
+            best.width += onward.width.min(1.0 / per_byte(link));
         }
         crossings[switch.index()] = best;
     }

@@ -51,6 +51,29 @@ fn slowdown_is_by_nearest_rank_against_the_lone_flow() {
 }
 
 #[test]
+fn a_narrow_upper_tier_is_part_of_a_flows_ideal() {
+    let one_path = [
+        "topology.spines=1",
+        "topology.superspines=1",
+        "topology.super_rate=10G",
+    ];
+    // 500 packets of 4,064 B take 1,625.6 µs at 10G, and the round trip about 20 µs.
+    let results = Results::new(
+        &example("lone-flow", &one_path),
+        vec![run(1, [(0, Some(1_648))])],
+    );
+    assert_near(
+        results.runs[0]
+            .assessment
+            .slowdown
+            .as_ref()
+            .map(|slowdown| slowdown.max),
+        1.0,
+        0.01,
+    );
+}
+
+#[test]
 fn an_unfinished_job_has_no_time_and_no_mean() {
     let scenario = with_traffic("kind = 'all-to-all', among = 'host1..2', size = '1MB'");
     let mut runs = vec![
