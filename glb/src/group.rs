@@ -5,6 +5,7 @@ use glbd_types::{GroupId, Path, PathGroup, Rate};
 use crate::Mode;
 use crate::law::{self, Law, Share};
 use crate::signals::{Reading, SignalId, Signals, Source};
+use crate::static_weights::{PathRates, static_weights};
 
 /// How one path of a group stands. Qualities run from 0 (overloaded) to 1 (idle).
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -112,11 +113,6 @@ impl Group {
     /// Works out the static weights again, and takes the traffic off the paths that are down.
     pub(crate) fn rebase(&mut self, signals: &Signals, mode: Mode) {
         self.read_remote(signals, mode);
-        let bandwidths = self
-            .paths
-            .iter()
-            .map(|path| path.bandwidth.unwrap_or(Rate::ZERO));
-        let capacities = self.members.iter().map(|member| member.capacity(signals));
         let harm = |member: &Member| {
             (
                 member.near(signals) == Reading::Down,
@@ -125,28 +121,17 @@ impl Group {
         };
         // If every path is down, the least harmed stay: a next-next hop may be wrong or outdated.
         let least_harm = self.members.iter().map(harm).min();
-        let usable = self
+        let rates = self
             .members
             .iter()
-            .map(|member| Some(harm(member)) == least_harm);
-        let all_known = |rates: &mut dyn Iterator<Item = Rate>| {
-            rates
-                .zip(usable.clone())
-                .all(|(rate, usable)| !usable || rate > Rate::ZERO)
-        };
-        let by_bandwidth = mode != Mode::Ecmp && all_known(&mut bandwidths.clone());
-        let by_capacity = mode.is_dynamic() && all_known(&mut capacities.clone());
-        let fixed =
-            usable
-                .clone()
-                .zip(bandwidths.zip(capacities))
-                .map(|(usable, rates)| match rates {
-                    _ if !usable => 0.0,
-                    (bandwidth, _) if by_bandwidth => bandwidth.bytes_per_second(),
-                    (_, capacity) if by_capacity => capacity.bytes_per_second(),
-                    _ => 1.0,
-                });
-        law::rebase(&mut self.shares, fixed);
+            .zip(self.paths.iter())
+            .map(|(member, path)| {
+                (Some(harm(member)) == least_harm).then(|| PathRates {
+                    own_link: member.capacity(signals),
+                    advertised: path.bandwidth.unwrap_or(Rate::ZERO),
+                })
+            });
+        law::rebase(&mut self.shares, static_weights(mode, rates));
     }
 
     /// Gives each path the quality that its links have now.

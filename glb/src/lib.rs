@@ -26,6 +26,7 @@
 //!
 //! - `settings`: the modes, and the law's settings
 //! - `meter`: from a link's counters to its quality
+//! - `static_weights`: where a group's weights start
 //! - `law`: from the qualities of a group's paths to its weights
 //! - `signals`: the links that groups depend on, ours and our neighbours'
 //! - `group`: one path group, read from its signals
@@ -38,6 +39,7 @@ mod law;
 mod meter;
 mod settings;
 mod signals;
+mod static_weights;
 
 pub use balancer::Balancer;
 pub use group::PathState;

@@ -307,3 +307,20 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_path_counts_for_no_more_than_our_own_link_to_it() {
+    for (links, advertised) in [
+        ([25, 100], [100, 100]),
+        ([100, 100], [25, 400]),
+        ([25, 100], [400, 400]),
+    ] {
+        let mut balancer = balancer(Mode::Wcmp, &links);
+        let with = |n: u32| Path {
+            bandwidth: Some(gigabits(advertised[n as usize])),
+            ..path(n, &[])
+        };
+        balancer.add_group(GROUP, [with(0), with(1)].into(), None);
+        assert_eq!(balancer.weights(GROUP), [0.2, 0.8]);
+    }
+}
