@@ -1,5 +1,5 @@
 use glbd_engine::Fabric;
-use glbd_scenario::{Example, Optimum, Run, Scenario, Scheme};
+use glbd_scenario::{Optimum, Run, Scenario, Scheme};
 
 use crate::random_fabric::random_fabric;
 use crate::support::*;
@@ -71,25 +71,30 @@ fn all_to_all_ends_within_10_percent_of_the_hosts_bound() {
     }
 }
 
+/// At 400G, DLB herds on its best band for a whole sample, so it is also given faster samples.
 #[test]
-fn a_healthy_fabric_is_at_most_2_percent_slower_than_with_dlb() {
-    let healthy = Example::named("all-to-all")
-        .unwrap()
-        .text
-        .replace("100G", "400G")
-        .replace("128MB", "8MB");
-    for granularity in ["packet", "flowlet"] {
-        let scenario = scenario(&healthy, &[&format!("balancing.granularity={granularity}")]);
+fn a_healthy_fabric_is_at_most_2_percent_slower_than_with_dlb_or_spraying() {
+    let mean_us = |scheme, seeds: u32, setting| {
+        let scenario = scenario(
+            "all-to-all",
+            &["link.*.rate=400G", "traffic.0.size=4MB", setting],
+        );
         let fabric = Fabric::converge(&scenario).unwrap();
-        let [glb, dlb] = [Scheme::Glb, Scheme::Dlb].map(|scheme| {
-            (1..=20)
-                .map(|seed| completion(&run_seed(&scenario, &fabric, scheme, seed)))
-                .sum::<f64>()
-                / 20.0
-        });
-        println!("healthy all-to-all by {granularity}: glb {glb:.1} µs, dlb {dlb:.1} µs");
-        assert!(glb <= 1.02 * dlb);
-    }
+        let times =
+            (1..=seeds).map(|seed| completion(&run_seed(&scenario, &fabric, scheme, seed.into())));
+        let mean = times.sum::<f64>() / f64::from(seeds);
+        println!("healthy all-to-all, {scheme} with {setting}: {mean:.1} µs");
+        mean
+    };
+    let [packet, flowlet] = [
+        "balancing.granularity=packet",
+        "balancing.granularity=flowlet",
+    ];
+    assert!(mean_us(Scheme::Glb, 20, flowlet) <= 1.02 * mean_us(Scheme::Dlb, 20, flowlet));
+    let glb = mean_us(Scheme::Glb, 20, packet);
+    assert!(glb <= 1.02 * mean_us(Scheme::Dlb, 20, packet));
+    assert!(glb <= 1.02 * mean_us(Scheme::Dlb, 5, "balancing.dlb.interval=1us"));
+    assert!(glb <= 1.02 * mean_us(Scheme::Spray, 5, packet));
 }
 
 #[test]
