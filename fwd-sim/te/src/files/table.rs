@@ -1,0 +1,101 @@
+//! CSV as spreadsheets save it: any usual separator, columns in any order, titles and empty rows.
+
+use csv::{ReaderBuilder, StringRecord, Trim};
+
+use super::text::Text;
+use crate::Error;
+
+const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
+const MAX_TITLE_LINES: usize = 20;
+
+/// The wanted cells of one row, and its line for errors to point at.
+pub(super) struct Row<'a, const N: usize> {
+    pub(super) line: &'a str,
+    /// None for an optional column that the file lacks.
+    pub(super) cells: [Option<String>; N],
+}
+
+impl<const N: usize> Row<'_, N> {
+    pub(super) fn cell(&self, column: usize) -> &str {
+        self.cells[column].as_deref().unwrap_or_default()
+    }
+}
+
+fn records(text: &str, separator: u8) -> impl Iterator<Item = csv::Result<StringRecord>> {
+    let mut builder = ReaderBuilder::new();
+    builder
+        .delimiter(separator)
+        .has_headers(false)
+        .flexible(true)
+        .trim(Trim::All);
+    builder.from_reader(text.as_bytes()).into_records()
+}
+
+/// Calls `each` with every row under the header that names the first `required` of `columns`.
+pub(super) fn read<'a, const N: usize>(
+    text: &'a Text,
+    columns: [&str; N],
+    required: usize,
+    mut each: impl FnMut(Row<'a, N>) -> Result<(), String>,
+) -> Result<(), Error> {
+    let places = |header: &StringRecord| {
+        columns.map(|column| {
+            header
+                .iter()
+                .position(|name| name.eq_ignore_ascii_case(column))
+        })
+    };
+    let is_header = |record: &StringRecord| places(record)[..required].iter().all(Option::is_some);
+    let found = SEPARATORS.into_iter().find_map(|separator| {
+        let mut records = records(&text.content, separator);
+        let header = records
+            .by_ref()
+            .take(MAX_TITLE_LINES)
+            .flatten()
+            .find(is_header)?;
+        Some((header, records))
+    });
+    let Some((header, rows)) = found else {
+        return Err(text.error(format!(
+            "no header names the columns {}",
+            columns[..required].join(", ")
+        )));
+    };
+    let places = places(&header);
+    for record in rows {
+        let record = record.map_err(|error| text.error(error))?;
+        if record.iter().all(str::is_empty) || record[0].starts_with('#') {
+            continue;
+        }
+        let start = record
+            .position()
+            .map_or(0, |position| position.byte() as usize);
+        let rest = text.content[start..].trim_start_matches(['\r', '\n']);
+        let line = rest.split(['\r', '\n']).next().unwrap_or(rest);
+        let missing = (0..required).find(|&column| {
+            places[column]
+                .and_then(|at| record.get(at))
+                .is_none_or(str::is_empty)
+        });
+        let outcome = match missing {
+            Some(column) => Err(format!("this row has no `{}`", columns[column])),
+            None if record
+                .iter()
+                .skip(header.len())
+                .any(|cell| !cell.is_empty()) =>
+            {
+                Err(format!(
+                    "this row has {} cells, and the header has {}",
+                    record.len(),
+                    header.len()
+                ))
+            }
+            None => each(Row {
+                line,
+                cells: places.map(|at| Some(record.get(at?)?.to_owned())),
+            }),
+        };
+        outcome.map_err(|cause| text.error_at(line, cause))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,159 @@
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::table;
+use super::text::{Nodes, Text, amount};
+use crate::network::MAX_NODES;
+use crate::{Error, Network};
+
+/// NetworkX's node-link format. Entries stay raw until they are read, to keep their lines.
+#[derive(Deserialize)]
+struct Graph<'a> {
+    directed: bool,
+    #[serde(borrow)]
+    nodes: Vec<&'a RawValue>,
+    #[serde(borrow, alias = "edges")]
+    links: Vec<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct Node {
+    id: Value,
+}
+
+#[derive(Deserialize)]
+struct Link {
+    source: Value,
+    target: Value,
+    capacity: Value,
+}
+
+fn word(value: &Value) -> String {
+    value
+        .as_str()
+        .map_or_else(|| value.to_string(), str::to_owned)
+}
+
+fn entry<'a, T: Deserialize<'a>>(raw: &'a RawValue) -> Result<T, String> {
+    // Going through a Value drops the line numbers, which would count from the entry's start.
+    serde_json::from_str(raw.get())
+        .and_then(|value: Value| T::deserialize(value))
+        .map_err(|error| error.to_string())
+}
+
+/// Numbered nodes are a matrix's rows in order of number, and named ones in order of appearance.
+fn network_of(text: &Text, mut names: Vec<String>) -> Result<Network, Error> {
+    if !(2..=MAX_NODES).contains(&names.len()) {
+        return Err(text.error(format!(
+            "it has {} nodes, and the limits are 2 to {MAX_NODES}",
+            names.len()
+        )));
+    }
+    if names.iter().all(|name| name.parse::<u64>().is_ok()) {
+        names.sort_by_key(|name| name.parse::<u64>().ok());
+    }
+    Ok(Network::new(names))
+}
+
+fn add_link(
+    network: &mut Network,
+    nodes: &Nodes,
+    [from, to, capacity]: [&str; 3],
+    shared: bool,
+) -> Result<(), String> {
+    network
+        .add_link(
+            nodes.find(from)?,
+            nodes.find(to)?,
+            amount(capacity)?,
+            shared,
+        )
+        .map_err(|error| error.to_string())
+}
+
+pub(super) fn read_json(path: &Path) -> Result<Network, Error> {
+    let text = Text::read(path)?;
+    let graph: Graph<'_> =
+        serde_json::from_str(&text.content).map_err(|error| text.error(error))?;
+    let mut names = Names::default();
+    for raw in graph.nodes {
+        let name = word(
+            &entry::<Node>(raw)
+                .map_err(|cause| text.error_at(raw.get(), cause))?
+                .id,
+        );
+        if !names.add(&name) {
+            return Err(text.error_at(raw.get(), format!("the node `{name}` is there twice")));
+        }
+    }
+    let mut network = network_of(&text, names.in_order)?;
+    let nodes = Nodes::of(&network);
+    for raw in graph.links {
+        let added = entry(raw).and_then(
+            |Link {
+                 source,
+                 target,
+                 capacity,
+             }| {
+                add_link(
+                    &mut network,
+                    &nodes,
+                    [&word(&source), &word(&target), &word(&capacity)],
+                    !graph.directed,
+                )
+            },
+        );
+        added.map_err(|cause| text.error_at(raw.get(), cause))?;
+    }
+    Ok(network)
+}
+
+pub(super) fn read_csv(path: &Path) -> Result<Network, Error> {
+    let text = Text::read(path)?;
+    let mut rows = Vec::new();
+    let mut names = Names::default();
+    table::read(&text, ["from", "to", "capacity", "shared"], 3, |row| {
+        let shared = match row.cell(3).to_lowercase().as_str() {
+            "" | "false" | "no" | "0" => false,
+            "true" | "yes" | "1" => true,
+            other => return Err(format!("`shared` is true or false, not `{other}`")),
+        };
+        names.add(row.cell(0));
+        names.add(row.cell(1));
+        rows.push((row, shared));
+        Ok(())
+    })?;
+    let mut network = network_of(&text, names.in_order)?;
+    let nodes = Nodes::of(&network);
+    for (row, shared) in rows {
+        add_link(
+            &mut network,
+            &nodes,
+            [0, 1, 2].map(|column| row.cell(column)),
+            shared,
+        )
+        .map_err(|cause| text.error_at(row.line, cause))?;
+    }
+    Ok(network)
+}
+
+#[derive(Default)]
+struct Names {
+    in_order: Vec<String>,
+    seen: BTreeSet<String>,
+}
+
+impl Names {
+    /// False if it is known already, in any letter case.
+    fn add(&mut self, name: &str) -> bool {
+        let is_new = self.seen.insert(name.to_lowercase());
+        if is_new {
+            self.in_order.push(name.to_owned());
+        }
+        is_new
+    }
+}

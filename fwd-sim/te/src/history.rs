@@ -1,0 +1,52 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::statistics::means;
+
+/// How many past matrices a decision looks at.
+pub const WINDOW: usize = 12;
+
+/// What each pair of a network wants to send, in the unit of its capacities.
+pub type Demand = Vec<f64>;
+
+/// The guess at the next matrix that an exact solver optimises for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Forecast {
+    /// The last matrix.
+    Last,
+    /// Each pair's mean over the window.
+    Mean,
+    /// Each pair's peak over the window.
+    Peak,
+}
+
+impl Forecast {
+    pub(crate) const ALL: [Forecast; 3] = [Forecast::Last, Forecast::Mean, Forecast::Peak];
+
+    /// `past` ends with the latest matrix, and is not empty.
+    pub(crate) fn of(self, past: &[Demand]) -> Demand {
+        let recent = &past[past.len().saturating_sub(WINDOW)..];
+        let peak = |pair: usize| recent.iter().map(|matrix| matrix[pair]).fold(0.0, f64::max);
+        match self {
+            Forecast::Last => past[past.len() - 1].clone(),
+            Forecast::Mean => means(recent),
+            Forecast::Peak => (0..past[0].len()).map(peak).collect(),
+        }
+    }
+}
+
+impl fmt::Display for Forecast {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// The last [`WINDOW`] matrices, oldest first. A shorter past repeats its first.
+pub(crate) fn window(past: &[Demand]) -> impl Iterator<Item = &Demand> + Clone {
+    (1..=WINDOW)
+        .rev()
+        .map(|age| &past[past.len().saturating_sub(age)])
+}

@@ -1,0 +1,165 @@
+//! The exact solvers: one linear program, over each usable path's share and the utilisation μ.
+
+use clarabel::algebra::CscMatrix;
+use clarabel::solver::{
+    DefaultSettings, DefaultSolver, IPSolver, NonnegativeConeT, SolverStatus, ZeroConeT,
+};
+use rayon::prelude::*;
+
+use crate::{Demand, Error, Network, Plan, Progress};
+
+/// The price of a hop beside μ. It only chooses between plans of all but equal utilisation.
+const HOP_PRICE: f64 = 1e-5;
+
+/// What a plan minimises.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Objective<'a> {
+    /// μ. Of the plans that reach it, this gives one in their middle.
+    Utilization,
+    /// μ, and then the traffic on detours.
+    UtilizationThenHops,
+    /// μ, with no share above the cap, or above an even split if that is more.
+    Capped(f64),
+    /// μ + Σ price × the pair's largest share, with one price for each pair, and then detours.
+    Priced(&'a [f64]),
+}
+
+/// Rows of `coefficients · variables ≤ bound`, or `=` for the first few.
+#[derive(Default)]
+struct Constraints {
+    rows: Vec<usize>,
+    columns: Vec<usize>,
+    values: Vec<f64>,
+    bounds: Vec<f64>,
+}
+
+impl Constraints {
+    fn add(&mut self, terms: impl IntoIterator<Item = (usize, f64)>, bound: f64) {
+        for (column, value) in terms {
+            self.rows.push(self.bounds.len());
+            self.columns.push(column);
+            self.values.push(value);
+        }
+        self.bounds.push(bound);
+    }
+}
+
+/// The best plan for one demand matrix.
+pub fn solve(network: &Network, demand: &[f64], objective: Objective<'_>) -> Result<Plan, Error> {
+    let mut plan = network.even_plan();
+    // In units of the even plan's utilisation, the solver's tolerances suit any unit of demand.
+    let unit = network.utilization(demand, &plan);
+    if unit == 0.0 {
+        return Ok(plan);
+    }
+    let total: f64 = demand.iter().sum();
+    let mu = 0;
+    let mut costs = vec![1.0];
+    let mut column_of = vec![None; plan.len()];
+    let mut link_terms = vec![vec![(mu, -1.0)]; network.capacities.len()];
+    let mut pair_columns = Vec::with_capacity(demand.len());
+    for (pair, &amount) in network.pairs.iter().zip(demand) {
+        let first = costs.len();
+        for path in network.usable_paths(pair) {
+            let links = &network.paths[path].links;
+            for &link in links.iter().filter(|_| amount > 0.0) {
+                link_terms[link].push((costs.len(), amount / network.capacities[link] / unit));
+            }
+            column_of[path] = Some(costs.len());
+            costs.push(match objective {
+                Objective::UtilizationThenHops | Objective::Priced(_) => {
+                    HOP_PRICE * links.len() as f64 * amount / total
+                }
+                _ => 0.0,
+            });
+        }
+        pair_columns.push(first..costs.len());
+    }
+
+    let mut constraints = Constraints::default();
+    for columns in &pair_columns {
+        constraints.add(columns.clone().map(|column| (column, 1.0)), 1.0);
+    }
+    for terms in link_terms {
+        constraints.add(terms, 0.0);
+    }
+    for (pair, columns) in pair_columns.iter().enumerate() {
+        columns
+            .clone()
+            .for_each(|column| constraints.add([(column, -1.0)], 0.0));
+        match objective {
+            Objective::Capped(cap) => {
+                let cap = cap.max(1.0 / columns.len() as f64);
+                columns
+                    .clone()
+                    .for_each(|column| constraints.add([(column, 1.0)], cap));
+            }
+            Objective::Priced(prices) if prices[pair] > 0.0 => {
+                let largest = costs.len();
+                costs.push(prices[pair] / unit);
+                columns
+                    .clone()
+                    .for_each(|column| constraints.add([(column, 1.0), (largest, -1.0)], 0.0));
+            }
+            _ => {}
+        }
+    }
+
+    let solution = minimise(&costs, constraints, pair_columns.len())?;
+    for (share, column) in plan.iter_mut().zip(column_of) {
+        *share = column.map_or(0.0, |column| solution[column].max(0.0));
+    }
+    network.reroute(&mut plan);
+    Ok(plan)
+}
+
+/// The least utilisation of each matrix.
+pub(crate) fn optima(
+    network: &Network,
+    matrices: &[Demand],
+    progress: &dyn Progress,
+) -> Result<Vec<f64>, Error> {
+    progress.start("finding each matrix's optimum", matrices.len());
+    let optima = matrices
+        .par_iter()
+        .map(|demand| optimum(network, demand).inspect(|_| progress.step()));
+    optima.collect()
+}
+
+pub(crate) fn optimum(network: &Network, demand: &[f64]) -> Result<f64, Error> {
+    Ok(network.utilization(demand, &solve(network, demand, Objective::Utilization)?))
+}
+
+fn minimise(costs: &[f64], constraints: Constraints, equalities: usize) -> Result<Vec<f64>, Error> {
+    let Constraints {
+        rows,
+        columns,
+        values,
+        bounds,
+    } = constraints;
+    let matrix = CscMatrix::new_from_triplets(bounds.len(), costs.len(), rows, columns, values);
+    let no_quadratic_term = CscMatrix::zeros((costs.len(), costs.len()));
+    let cones = [
+        ZeroConeT(equalities),
+        NonnegativeConeT(bounds.len() - equalities),
+    ];
+    let settings = DefaultSettings {
+        verbose: false,
+        ..DefaultSettings::default()
+    };
+    let mut solver = DefaultSolver::new(
+        &no_quadratic_term,
+        costs,
+        &matrix,
+        &bounds,
+        &cones,
+        settings,
+    )
+    .map_err(|error| Error::Solver(error.to_string()))?;
+    solver.solve();
+    match solver.solution.status {
+        SolverStatus::Solved | SolverStatus::AlmostSolved => Ok(solver.solution.x),
+        status => Err(Error::Solver(status.to_string())),
+    }
+}

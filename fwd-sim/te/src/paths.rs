@@ -1,0 +1,56 @@
+use pathfinding::directed::yen::yen;
+use rand::{RngCore, SeedableRng};
+use rand_pcg::Pcg32;
+use rayon::prelude::*;
+
+use crate::network::{MAX_NODES, MAX_PATHS_PER_PAIR};
+use crate::{Error, Network};
+
+/// The cost of a hop, beside which all the tie-breaking of a path is too small to matter.
+const HOP_COST: u64 = (MAX_NODES as u64) << 32;
+
+impl Network {
+    /// Gives every pair that is connected its `count` paths of fewest hops, or all that it has.
+    ///
+    /// Each pair breaks ties in an order of its own. One order for all would send every detour
+    /// through the same few nodes.
+    pub fn add_shortest_paths(&mut self, count: usize) -> Result<(), Error> {
+        if !(1..=MAX_PATHS_PER_PAIR).contains(&count) {
+            return Err(Error::Input(format!(
+                "a pair can have from 1 to {MAX_PATHS_PER_PAIR} paths"
+            )));
+        }
+        let nodes = self.names.len();
+        let pairs = (0..nodes * nodes)
+            .into_par_iter()
+            .map(|at| (at / nodes, at % nodes));
+        let found: Vec<_> = pairs
+            .filter(|(from, to)| from != to)
+            .map(|(from, to)| (from, to, self.shortest_paths(from, to, count)))
+            .collect();
+        for (from, to, paths) in found {
+            if !paths.is_empty() {
+                self.add_pair(from, to, paths)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn shortest_paths(&self, from: usize, to: usize, count: usize) -> Vec<Vec<usize>> {
+        let mut random = Pcg32::seed_from_u64((from * MAX_NODES + to) as u64);
+        let costs: Vec<u64> = self
+            .names
+            .iter()
+            .map(|_| HOP_COST + u64::from(random.next_u32()))
+            .collect();
+        let onward = |&node: &usize| {
+            self.arcs
+                .range((node, 0)..(node + 1, 0))
+                .map(|(&(_, next), _)| (next, costs[next]))
+        };
+        yen(&from, onward, |&node| node == to, count)
+            .into_iter()
+            .map(|(nodes, _)| nodes)
+            .collect()
+    }
+}

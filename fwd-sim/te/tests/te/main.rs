@@ -1,0 +1,5 @@
+mod files;
+mod learned;
+mod published;
+mod support;
+mod triangle;
