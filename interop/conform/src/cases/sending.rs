@@ -62,12 +62,7 @@ pub(super) const NHC: &[Case] = &[
     Case(
         "bgpid-link-local",
         "A next hop with no global part gets the sender's BGPID: its ID and its AS",
-        |rig| {
-            obeys(
-                &originated(rig, LinkLocal)?,
-                &["bgpid-missing", "bgpid-length", "bgpid-sender"],
-            )
-        },
+        link_local_bgpid,
     ),
     Case("bgpid-global", "A global next hop gets no BGPID", |rig| {
         obeys(&rebuilt(rig)?.0, &["bgpid-needless"])
@@ -283,13 +278,26 @@ fn next_hop_length(rig: &mut Rig<'_>) -> Step {
     obeys(&heard, &["nhc-next-hop-length"])
 }
 
+/// An IPv4 route of the router's own, as this peer has it.
+fn own_prefix(rig: &Rig<'_>, peer: Role) -> Option<String> {
+    rig.table(peer)
+        .find(|(prefix, heard)| heard.as_path().len() == 1 && !prefix.contains(':'))
+        .map(|(prefix, _)| prefix.clone())
+}
+
+/// Some routers write a BGPID only on their own routes, so one of those is judged first.
+fn link_local_bgpid(rig: &mut Rig<'_>) -> Step {
+    let rules = ["bgpid-missing", "bgpid-length", "bgpid-sender"];
+    let in_transit = originated(rig, LinkLocal)?;
+    if let Some(own) = own_prefix(rig, LinkLocal) {
+        obeys(&rig.refreshed(LinkLocal, &own)?, &rules)?;
+    }
+    obeys(&in_transit, &rules)
+}
+
 fn own_route(rig: &mut Rig<'_>) -> Step {
     originated(rig, Listener)?;
-    let Some(own) = rig
-        .table(Listener)
-        .find(|(_, heard)| heard.as_path().len() == 1)
-        .map(|(prefix, _)| prefix.clone())
-    else {
+    let Some(own) = own_prefix(rig, Listener) else {
         return not_applicable("the router announces no IPv4 route of its own");
     };
     rig.evidence.clear();
