@@ -84,7 +84,10 @@ impl SwitchSettings {
             ("switch.max_burst", self.max_burst),
         ] {
             if size < packet {
-                findings.error(key, format!("{size} cannot hold one {packet} packet"));
+                findings.error(
+                    key,
+                    format!("a `{key}` of {size} cannot hold one {packet} packet"),
+                );
             }
             findings.require(key, limits::check_size(size));
         }
