@@ -47,6 +47,8 @@ pub(crate) enum Command {
     },
     /// Search for the ECN and PFC thresholds that suit a scenario's traffic
     Tune(TuneArgs),
+    /// Judge traffic engineering solvers on a history of demand matrices
+    Te(crate::te::TeArgs),
 }
 
 /// What every command that simulates takes.
@@ -68,7 +70,8 @@ pub(crate) struct Simulate {
 /// Which runs are set side by side.
 #[derive(Args)]
 pub(crate) struct Compare {
-    /// What picks paths: ecmp, wcmp, spray, dlb, glb, glb-best, adaptive, qdaps, conweave
+    /// What picks paths: ecmp, wcmp, spray, dlb, glb, glb-best, adaptive, qdaps, conweave; on a mesh
+    /// also hedging, burst-aware
     #[arg(
         long,
         value_name = "SCHEMES",

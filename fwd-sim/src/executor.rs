@@ -12,9 +12,9 @@ use std::time::Duration;
 use glbd_engine::{Fabric, Options};
 use glbd_report::Folder;
 use glbd_scenario::{Run, Scenario, Scheme, Yardstick};
-use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::outcome::{Ending, Failure, Outcome};
+use crate::te::MeshPlanner;
 
 const REDRAW: Duration = Duration::from_millis(200);
 /// The engine counts a run's progress in this many steps.
@@ -127,7 +127,12 @@ impl<'a> Executor<'a> {
         let yardstick = job
             .yardstick
             .get_or_init(|| Arc::new(Yardstick::new(scenario, seed)));
+        let mesh = MeshPlanner::new(scenario, yardstick.workload());
+        let plan = mesh
+            .as_ref()
+            .map_or(Ok(Vec::new()), |mesh| mesh.stages(lb))?;
         let mut options = Options::default();
+        options.plan = &plan;
         options.cancel = Some(&STOP);
         options.progress = Some(progress);
         options.series = self.series_seed == Some(seed);
@@ -147,6 +152,7 @@ impl<'a> Executor<'a> {
             }
         }
         yardstick.assess(&mut run);
+        mesh.iter().try_for_each(|mesh| mesh.assess(&mut run))?;
         Ok(Some(Finished {
             index: job.index,
             run,
@@ -175,17 +181,13 @@ fn jobs(plan: &[Planned]) -> Vec<Job> {
     jobs
 }
 
-/// The bar is drawn only on a terminal.
 fn gather(
     receiver: Receiver<Result<Finished, Failure>>,
     total: usize,
     progress: &[AtomicU32],
     mut keep: impl FnMut(Finished) -> Result<(), Failure>,
 ) -> Outcome {
-    let style = ProgressStyle::with_template("{bar:40} {percent}%  {msg}, {eta} left");
-    let bar = ProgressBar::new(total as u64 * u64::from(STEPS))
-        .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
-        .with_finish(indicatif::ProgressFinish::AndClear);
+    let bar = crate::output::progress_bar(total as u64 * u64::from(STEPS));
     let mut done = 0;
     loop {
         match receiver.recv_timeout(REDRAW) {

@@ -1,7 +1,7 @@
 //! `fwd-sim`: joins scenarios, the packet engine and reports.
 //!
 //! - `cli`: the commands and their flags
-//! - `run`, `example`, `sweep`, `report` and `tune`: one module for each command
+//! - `run`, `example`, `sweep`, `report`, `tune` and `te`: one module for each command
 //! - `executor`: many runs on all cores, with progress and Ctrl-C
 //! - `outcome` and `output`: exit statuses, and the two streams
 #![forbid(unsafe_code)]
@@ -14,6 +14,7 @@ mod output;
 mod report;
 mod run;
 mod sweep;
+mod te;
 mod tune;
 
 use std::process::ExitCode;
@@ -27,6 +28,7 @@ fn main() -> ExitCode {
         Command::Run(args) => run::run(&args),
         Command::Sweep(args) => sweep::run(&args),
         Command::Report { folders, json } => report::run(&folders, json),
+        Command::Te(args) => te::run(&args),
         Command::Tune(args) => tune::run(&args),
         Command::Example { name, json } => example::run(name.as_deref(), json),
     };

@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 use glbd_report::Folder;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
 use crate::outcome::Failure;
@@ -58,6 +59,14 @@ fn write(fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Fail
     let mut out = BufWriter::new(io::stdout().lock());
     let written = fill(&mut out).and_then(|()| out.flush());
     written.map_err(|error| Failure::Other(format!("cannot write to standard output: {error}")))
+}
+
+/// It is drawn only on a terminal, and goes when it is dropped.
+pub(crate) fn progress_bar(steps: u64) -> ProgressBar {
+    let style = ProgressStyle::with_template("{bar:40} {percent}%  {msg}, {eta} left");
+    ProgressBar::new(steps)
+        .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+        .with_finish(ProgressFinish::AndClear)
 }
 
 pub(crate) fn log(line: impl Display) {

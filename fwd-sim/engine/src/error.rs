@@ -8,6 +8,8 @@ pub enum Error {
     Router { switch: String, cause: String },
     #[error("the fabric has more than 65,535 prefixes and hosts with static routes")]
     TooManyPrefixes,
+    #[error("`{0}` follows a traffic engineering plan, and needs a topology of kind = \"mesh\"")]
+    NoPlan(glbd_scenario::Scheme),
     #[error(
         "one connection would send more than 2^31 packets; raise `transport.payload`, or send less"
     )]
@@ -30,7 +32,10 @@ impl Error {
     pub fn is_bad_input(&self) -> bool {
         matches!(
             self,
-            Error::Router { .. } | Error::TooManyPrefixes | Error::TooManyPackets
+            Error::Router { .. }
+                | Error::TooManyPrefixes
+                | Error::TooManyPackets
+                | Error::NoPlan(_)
         )
     }
 }

@@ -18,7 +18,7 @@ pub struct Fabric {
     pub(crate) converged: Converged,
 }
 
-/// How a run talks to its caller. None of this changes its figures.
+/// What a caller adds to a run. Only `plan` changes its figures.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct Options<'a> {
@@ -28,6 +28,8 @@ pub struct Options<'a> {
     pub progress: Option<&'a AtomicU32>,
     /// Fills in the run's `series`, which takes as long again as the run.
     pub series: bool,
+    /// On a mesh, the splits that replace BGP's routes. The scheme must be one that has weights.
+    pub plan: &'a [crate::Stage],
 }
 
 /// One of the paths that BGP gave a switch.
@@ -59,12 +61,12 @@ impl Fabric {
         options: &Options,
     ) -> Result<Run, Error> {
         let halfway = if options.series { 500 } else { 1_000 };
-        let mut simulation = Simulation::new(self, scheme, seed, workload, None)?;
+        let mut simulation = Simulation::new(self, scheme, seed, workload, options.plan, None)?;
         simulation.play(options, 0..halfway)?;
         let recorder = options.series.then(|| simulation.plan_series());
         let mut run = simulation.into_result();
         if let Some(recorder) = recorder {
-            let mut replay = Simulation::new(self, scheme, seed, workload, None)?;
+            let mut replay = Simulation::new(self, scheme, seed, workload, options.plan, None)?;
             replay.record(recorder);
             replay.play(options, halfway..1_000)?;
             run.series = replay.take_series();
@@ -84,7 +86,8 @@ impl Fabric {
     ) -> Result<(), Error> {
         let mut capture = Capture::new(&self.scenario, file);
         Converged::new(&self.scenario, &self.wiring, Some(&mut capture))?;
-        let mut simulation = Simulation::new(self, scheme, seed, workload, Some(capture))?;
+        let mut simulation =
+            Simulation::new(self, scheme, seed, workload, options.plan, Some(capture))?;
         simulation.play(options, 0..1_000)?;
         let written = simulation
             .routers

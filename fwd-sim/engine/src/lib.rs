@@ -44,3 +44,4 @@ mod wiring;
 
 pub use error::Error;
 pub use fabric::{Fabric, Options, Path};
+pub use routing::{Split, Stage};

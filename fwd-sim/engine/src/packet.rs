@@ -105,6 +105,12 @@ impl Packet {
         u64::from(self.size)
     }
 
+    /// The tag of a detour: only the first switch may send a packet any way but direct.
+    #[inline]
+    pub(crate) fn is_at_first_switch(&self) -> bool {
+        self.hops_left == HOP_LIMIT - 1
+    }
+
     /// Whether it passes between two neighbouring routers, outside the buffer and the audit.
     #[inline]
     pub(crate) fn is_routing(&self) -> bool {

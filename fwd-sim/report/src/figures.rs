@@ -287,8 +287,16 @@ pub(crate) fn sweep_setting(sweep: &Sweep) -> String {
 
 /// `8 leaves, 8 spines, 64 hosts; seed 1`
 pub(crate) fn setting(results: &Results) -> String {
+    let is_mesh = results
+        .nodes
+        .first()
+        .is_some_and(|node| node.name == "pod1");
     let names = [
-        ("leaf", "leaves"),
+        if is_mesh {
+            ("pod", "pods")
+        } else {
+            ("leaf", "leaves")
+        },
         ("spine", "spines"),
         ("super-spine", "super-spines"),
         ("core switch", "core switches"),

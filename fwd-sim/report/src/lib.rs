@@ -17,6 +17,7 @@
 //! - `page`: the HTML page and its plots
 //! - `sheets`: the CSV files
 //! - `folder`: all of it on disk
+//! - `te`: the same for traffic engineering
 //! - `number`: how figures are written
 #![forbid(unsafe_code)]
 
@@ -25,9 +26,13 @@ mod folder;
 mod number;
 mod page;
 mod sheets;
+#[cfg(feature = "te")]
+mod te;
 mod text;
 mod verdict;
 
 pub use figures::Grid;
 pub use folder::Folder;
+#[cfg(feature = "te")]
+pub use te::te_table;
 pub use text::{sweep_table, table};

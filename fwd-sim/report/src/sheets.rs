@@ -198,7 +198,7 @@ fn slowdown(slowdown: &Option<Slowdown>, figure: fn(&Slowdown) -> f64) -> String
 }
 
 /// A spreadsheet would run a cell that starts like a formula. A leading apostrophe keeps it text.
-fn text(text: &str) -> String {
+pub(crate) fn text(text: &str) -> String {
     match text
         .trim_start_matches(' ')
         .starts_with(['=', '+', '-', '@', '\t', '\r'])

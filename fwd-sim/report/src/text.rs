@@ -37,7 +37,7 @@ pub fn sweep_table(sweep: &Sweep) -> String {
 }
 
 /// Names come from users' files, and must not steer the terminal.
-fn printable(text: &str) -> String {
+pub(crate) fn printable(text: &str) -> String {
     text.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}") + "\n"
 }
 

@@ -35,7 +35,7 @@ mod topology;
 mod traffic;
 mod workload;
 
-pub use file::{Example, examples};
+pub use file::{Example, TeSettings, examples};
 pub use glbd_tomlfile::Error;
 pub use optimum::Optimum;
 pub use results::*;

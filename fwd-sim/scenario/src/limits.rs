@@ -6,6 +6,9 @@ const HOSTS: u64 = 131_072;
 const SWITCHES: u64 = 8_192;
 const LINKS: u64 = 1_000_000;
 pub(crate) const PORTS: u64 = 16_384;
+/// A plan has a share for each pair and transit pod, so its solver's work grows fast.
+pub(crate) const MESH_PODS: u64 = 32;
+pub(crate) const MESH_PORTS: u64 = 1_024;
 pub(crate) const TIERS: u64 = 8;
 /// Constant flows, and messages, of all `[[traffic]]` entries together.
 pub(crate) const FLOWS: u64 = 20_000_000;

@@ -36,6 +36,8 @@ pub struct Scenario {
     pub switch: SwitchSettings,
     pub balancing: BalancingSettings,
     pub transport: TransportSettings,
+    /// Present if the topology is a mesh.
+    pub te: Option<crate::TeSettings>,
     /// Risky settings, each with its file and line.
     pub warnings: Vec<String>,
     pub(crate) traffic: Vec<Traffic>,

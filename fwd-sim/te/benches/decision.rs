@@ -53,7 +53,7 @@ fn main() -> Result<(), Error> {
         let history: Vec<Demand> = (0..MATRICES)
             .map(|_| network.demand_of(&mut exponential))
             .collect();
-        let training = Training::new(&network, &history, &())?;
+        let training = Training::new(&network, &history);
         let time = |solver| {
             median_time(
                 &training.planner(solver, fixed, 1, &())?,

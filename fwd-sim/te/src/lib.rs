@@ -25,6 +25,7 @@
 //! - `lp`: the exact solvers
 //! - `learned`: the neural solver, its training and its file
 //! - `planner`: each solver behind one interface, tuned on a validation split
+//! - `standing`: one plan for a whole history
 //! - `evaluation`: the solvers judged on a test set, with the help of `statistics`
 //! - `files`: the formats of a dataset's folder
 #![forbid(unsafe_code)]
@@ -38,13 +39,15 @@ mod lp;
 mod network;
 mod paths;
 mod planner;
+mod standing;
 mod statistics;
 
 pub use error::Error;
 pub use evaluation::{Evaluation, PairResult, SolverResult, evaluate};
-pub use files::{Dataset, ReadOptions};
+pub use files::{Dataset, ReadOptions, read_plan};
 pub use history::{Demand, Forecast, WINDOW};
 pub use learned::Model;
 pub use lp::{Objective, solve};
 pub use network::{Network, Plan};
 pub use planner::{Planner, Progress, Solver, Training, Tuning};
+pub use standing::Splits;

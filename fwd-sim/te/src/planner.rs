@@ -1,12 +1,14 @@
 //! Each solver as something that turns the past into the next plan, and how it gets its settings.
 
 use std::fmt;
+use std::sync::OnceLock;
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::lp::{optima, optimum};
-use crate::statistics::{mean, means, percentile, ratio, shares, variances};
+use crate::lp::optima;
+use crate::standing::burst_prices;
+use crate::statistics::{mean, percentile, ratio};
 use crate::{Demand, Error, Forecast, Model, Network, Objective, Plan, learned, solve};
 
 const MAX_VALIDATION_MATRICES: usize = 2000;
@@ -91,29 +93,20 @@ pub struct Training<'a> {
     pub(crate) history: &'a [Demand],
     /// Where the validation split starts.
     pub(crate) split: usize,
-    /// Of each validation matrix.
-    optima: Vec<f64>,
+    /// Of each validation matrix, once a solver is to be tuned.
+    optima: OnceLock<Vec<f64>>,
 }
 
 impl<'a> Training<'a> {
-    pub fn new(
-        network: &'a Network,
-        history: &'a [Demand],
-        progress: &dyn Progress,
-    ) -> Result<Training<'a>, Error> {
-        if history.len() < 3 {
-            return Err(Error::Input(
-                "solvers need at least 3 training matrices".into(),
-            ));
-        }
+    pub fn new(network: &'a Network, history: &'a [Demand]) -> Training<'a> {
         let held_out = (history.len() as f64 * VALIDATION_SHARE).ceil() as usize;
         let split = history.len() - held_out.min(MAX_VALIDATION_MATRICES);
-        Ok(Training {
+        Training {
             network,
             history,
             split,
-            optima: optima(network, &history[split..], progress)?,
-        })
+            optima: OnceLock::new(),
+        }
     }
 
     /// What came before each validation matrix.
@@ -131,7 +124,7 @@ impl<'a> Training<'a> {
         let outcomes = self.history[self.split..]
             .iter()
             .zip(plans)
-            .zip(&self.optima);
+            .zip(self.optima.get().into_iter().flatten());
         let ratios: Vec<f64> = outcomes
             .map(|((demand, plan), &optimum)| {
                 ratio(self.network.utilization(demand, plan), optimum)
@@ -164,6 +157,15 @@ impl<'a> Training<'a> {
         {
             return Err(Error::Input("alpha must be from 0 to 1000000".into()));
         }
+        if !matches!(solver, Solver::Optimum | Solver::Plain) && self.optima.get().is_none() {
+            if self.split < 2 {
+                return Err(Error::Input(format!(
+                    "`{solver}` needs at least 3 training matrices"
+                )));
+            }
+            let found = optima(self.network, &self.history[self.split..], progress)?;
+            self.optima.get_or_init(|| found);
+        }
         let forecasts = fixed
             .forecast
             .map_or(Forecast::ALL.to_vec(), |forecast| vec![forecast]);
@@ -184,14 +186,9 @@ impl<'a> Training<'a> {
                 .map(|(forecast, cap)| Planner(Method::Hedging { forecast, cap }))
                 .collect(),
             Solver::BurstAware => {
-                // Prices are parts of a typical utilisation, so that alpha has no unit.
-                let typical = optimum(self.network, &means(self.history))?;
-                let variance = shares(variances(self.history).into_iter());
+                let unit_prices = burst_prices(self.network, self.history)?;
                 let priced = |(forecast, alpha)| {
-                    let prices = variance
-                        .iter()
-                        .map(|share| alpha * typical * share)
-                        .collect();
+                    let prices = unit_prices.iter().map(|price| alpha * price).collect();
                     Planner(Method::BurstAware {
                         forecast,
                         alpha,

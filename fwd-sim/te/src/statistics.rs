@@ -36,7 +36,13 @@ pub(crate) fn variances(history: &[Demand]) -> Vec<f64> {
         let squares = history
             .iter()
             .map(|matrix| (matrix[pair] - mean) * (matrix[pair] - mean));
-        squares.sum::<f64>() / history.len() as f64
+        let variance = squares.sum::<f64>() / history.len() as f64;
+        // Variances are used as parts of their sum, which would magnify a steady pair's rounding.
+        if variance.sqrt() > 1e-9 * mean {
+            variance
+        } else {
+            0.0
+        }
     };
     means(history)
         .into_iter()

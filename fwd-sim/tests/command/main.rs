@@ -2,8 +2,10 @@
 
 mod files;
 mod folder;
+mod mesh;
 mod run;
 mod sweep;
+mod te;
 mod tune;
 
 use std::process::{Command, Output};

@@ -51,6 +51,11 @@ impl FromStr for Peer {
 impl FabricOptions {
     pub(super) fn plan(&self, mode: Mode, peering: Peering) -> Result<Plan> {
         let scenario = Scenario::load(&self.scenario, &self.overrides).map_err(bad_input)?;
+        if scenario.te.is_some() {
+            return Err(bad_input(
+                "a mesh follows plans, which only the simulator can do",
+            ));
+        }
         for warning in &scenario.warnings {
             say(format_args!("warning: {warning}"));
         }

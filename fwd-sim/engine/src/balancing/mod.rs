@@ -99,7 +99,10 @@ impl Balancer {
     /// The port that a packet leaves by, or `None` if the switch has no route.
     #[inline]
     pub(crate) fn route(&mut self, net: &Network, switch: u32, packet: &Packet) -> Option<PortId> {
-        let entry = self.tables.entry(switch, packet.destination);
+        let entry = self
+            .tables
+            .planned(switch, packet)
+            .unwrap_or_else(|| self.tables.entry(switch, packet.destination));
         if (tables::DIRECT..=tables::LOCAL).contains(&entry) {
             return Some(self.tables.likely_port(switch, packet));
         }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use glbd_scenario::Scenario;
+use glbd_scenario::{NodeIndex, Scenario};
 use glbd_types::GroupId;
 
 use super::Group;
@@ -21,6 +21,8 @@ pub(crate) struct Tables {
     routes: Vec<u32>,
     /// The same, but `DIRECT` in place of a group of one, which spares most hops two look-ups.
     shortcuts: Vec<u32>,
+    /// Like `routes`, for a packet's first switch under a plan. Empty without one.
+    at_source: Vec<u32>,
     destinations: usize,
     /// The places in `routes` that static routes hold.
     pinned: BTreeSet<usize>,
@@ -45,6 +47,7 @@ impl Tables {
             routes: vec![NO_ROUTE; wiring.switches as usize * destinations],
             shortcuts: vec![NO_ROUTE; wiring.switches as usize * destinations],
             destinations,
+            at_source: Vec::new(),
             pinned: BTreeSet::new(),
             groups: Vec::new(),
             indices: vec![Vec::new(); wiring.switches as usize],
@@ -104,9 +107,53 @@ impl Tables {
         self.shortcuts[switch as usize * self.destinations + usize::from(destination)]
     }
 
+    /// A plan's group for the packet, if this is its first switch.
+    #[inline]
+    pub(super) fn planned(&self, switch: u32, packet: &Packet) -> Option<u32> {
+        let place = switch as usize * self.destinations + usize::from(packet.destination);
+        let entry = *self.at_source.get(place)?;
+        (entry != NO_ROUTE && packet.is_at_first_switch()).then_some(entry)
+    }
+
+    /// Gives a plan's group to the packets for `to` that start at this switch. Those in transit
+    /// go by the `direct` port alone, so none can loop. Static routes stay as they are.
+    pub(crate) fn set_plan(
+        &mut self,
+        wiring: &Wiring,
+        switch: u32,
+        to: NodeIndex,
+        id: GroupId,
+        direct: Option<PortId>,
+    ) {
+        self.at_source.resize(self.routes.len(), NO_ROUTE);
+        for (column, destination) in wiring.destinations.iter().enumerate() {
+            let place = switch as usize * self.destinations + column;
+            let is_planned = self.at_source[place] != NO_ROUTE;
+            if destination.switch != to || self.pinned.contains(&place) && !is_planned {
+                continue;
+            }
+            self.at_source[place] = self.indices[switch as usize][id.0 as usize];
+            if !is_planned {
+                let in_transit = direct.map_or(NO_ROUTE, |port| self.store(&[port]));
+                self.pin(switch, column, in_transit);
+            }
+        }
+    }
+
+    pub(crate) fn has_group(&self, switch: u32, id: GroupId) -> bool {
+        self.indices[switch as usize]
+            .get(id.0 as usize)
+            .is_some_and(|&index| index != NO_ROUTE)
+    }
+
     pub(crate) fn group(&self, switch: u32, destination: u16) -> Option<&Group> {
-        let entry = self.routes[switch as usize * self.destinations + usize::from(destination)];
-        self.groups.get(entry as usize)
+        let place = switch as usize * self.destinations + usize::from(destination);
+        let planned = self
+            .at_source
+            .get(place)
+            .filter(|&&entry| entry != NO_ROUTE);
+        self.groups
+            .get(*planned.unwrap_or(&self.routes[place]) as usize)
     }
 
     /// The switch and destination whose weights have moved the most traffic, if there are weights.
@@ -126,7 +173,8 @@ impl Tables {
         let (_, index) = used
             .max_by(|a, b| interest(a.0).total_cmp(&interest(b.0)))
             .filter(|_| self.alike.is_none())?;
-        let place = self.routes.iter().position(|&entry| entry == index)?;
+        let place_in = |table: &[u32]| table.iter().position(|&entry| entry == index);
+        let place = place_in(&self.at_source).or_else(|| place_in(&self.routes))?;
         Some((
             (place / self.destinations) as u32,
             (place % self.destinations) as u16,

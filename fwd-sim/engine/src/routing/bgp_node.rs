@@ -51,6 +51,12 @@ pub(super) fn fabric_channels(
     channels.filter(|channel| topology.is_fabric(channel.link()))
 }
 
+/// Neighbours are numbered in the order of their ports.
+pub(super) fn neighbor_on(topology: &Topology, channel: Channel) -> NeighborId {
+    let ports = fabric_channels(topology, topology.sender(channel));
+    NeighborId(ports.filter(|&port| port < channel).count() as u32)
+}
+
 impl BgpNode {
     pub(super) fn new(
         scenario: &Scenario,

@@ -2,6 +2,7 @@
 
 mod bgp_node;
 mod capture;
+mod controller;
 mod converge;
 mod glb_node;
 mod parcels;
@@ -14,6 +15,7 @@ use glbd_speaker::Forwarding;
 use glbd_types::{Handover, LinkId, Time};
 
 pub(crate) use capture::Capture;
+pub use controller::{Split, Stage};
 pub(crate) use converge::Converged;
 
 use crate::balancing::{Tables, Weights};
@@ -40,6 +42,7 @@ pub(crate) struct Switches<'a> {
 pub(crate) struct Routers<'a> {
     scenario: &'a Scenario,
     wiring: &'a Wiring,
+    plan: &'a [Stage],
     bgp: Vec<Arc<BgpNode>>,
     bgp_alarms: Vec<Alarm>,
     /// Empty if the scheme uses no weights.
@@ -52,12 +55,14 @@ impl<'a> Routers<'a> {
     pub(crate) fn new(
         scenario: &'a Scenario,
         wiring: &'a Wiring,
+        plan: &'a [Stage],
         seed: u64,
         capture: Option<Capture<'a>>,
     ) -> Routers<'a> {
         Routers {
             scenario,
             wiring,
+            plan,
             bgp: Vec::new(),
             bgp_alarms: vec![Alarm::default(); wiring.switches as usize],
             glb: Vec::new(),
@@ -101,6 +106,7 @@ impl<'a> Routers<'a> {
             }
             self.settle_glb(switch, at);
         }
+        self.follow_plan(0, at);
     }
 
     pub(crate) fn take_capture(&mut self) -> Option<Capture<'a>> {
@@ -265,5 +271,8 @@ impl<'a> Routers<'a> {
         self.speaker(switch)
             .set_link(router_time(&at.plane.net), port, link.up, link.rate);
         self.settle_bgp(switch, at);
+        if port == index.channels()[1].0 {
+            self.follow_plan(number as usize + 1, at);
+        }
     }
 }

@@ -19,7 +19,7 @@ use crate::event::Event;
 use crate::host::Hosts;
 use crate::network::{DataPlane, Network};
 use crate::packet::{Class, HEADER_CLASS, Packet, PortId, ROUTING_CLASS, peer};
-use crate::routing::{Capture, Routers, Switches};
+use crate::routing::{Capture, Routers, Stage, Switches};
 use crate::wiring::Wiring;
 use crate::{Error, Fabric, Options};
 use ending::Watch;
@@ -76,6 +76,7 @@ impl<'a> Simulation<'a> {
         scheme: Scheme,
         seed: u64,
         workload: &'a Workload,
+        plan: &'a [Stage],
         capture: Option<Capture<'a>>,
     ) -> Result<Simulation<'a>, Error> {
         let Fabric {
@@ -83,6 +84,9 @@ impl<'a> Simulation<'a> {
             wiring,
             converged,
         } = fabric;
+        if scheme.needs_mesh() && plan.is_empty() {
+            return Err(Error::NoPlan(scheme));
+        }
         let (classes, main_class) = classes(scenario, scheme, workload);
         let mut net = Network::new(scenario, wiring, classes, main_class);
         let calendar = &mut net.calendar;
@@ -98,7 +102,7 @@ impl<'a> Simulation<'a> {
         let hosts = Hosts::new(scenario, wiring, workload, seed, calendar)?;
         let mut plane = DataPlane::new(scenario, net, seed);
         let mut balancer = Balancer::new(scenario, wiring, scheme, seed);
-        let mut routers = Routers::new(scenario, wiring, seed, capture);
+        let mut routers = Routers::new(scenario, wiring, plan, seed, capture);
         routers.start(
             converged,
             weights_of(scheme),

@@ -4,6 +4,8 @@ mod map;
 mod plot;
 mod results;
 mod sweep;
+#[cfg(feature = "te")]
+mod te;
 
 use std::io::{self, Write};
 
@@ -11,6 +13,8 @@ use askama::Template;
 
 pub(crate) use results::of_results;
 pub(crate) use sweep::of_sweep;
+#[cfg(feature = "te")]
+pub(crate) use te::of_te;
 
 use crate::figures::Grid;
 use plot::Plot;

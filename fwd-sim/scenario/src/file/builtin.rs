@@ -41,6 +41,7 @@ pub fn examples() -> &'static [Example] {
         "permutation-1024",
         "permutation-8192",
         "far-bottleneck",
+        "optical-bursts",
     ]
 }
 

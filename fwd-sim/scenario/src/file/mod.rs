@@ -2,6 +2,7 @@
 
 mod builtin;
 mod changes;
+mod circuits;
 mod pattern;
 mod selector;
 mod topology;
@@ -14,6 +15,7 @@ use glbd_types::Span;
 use serde::{Deserialize, Serialize};
 
 pub use builtin::{Example, examples};
+pub use circuits::TeSettings;
 
 use crate::findings::{Blame, Finding, Findings};
 use crate::limits;
@@ -49,6 +51,9 @@ struct ScenarioFile {
     route: Vec<changes::RouteTable>,
     #[serde(default)]
     router: Vec<changes::RouterTable>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    reconfigure: Vec<circuits::ReconfigureTable>,
+    te: Option<TeSettings>,
     traffic: Vec<traffic::TrafficTable>,
 }
 
@@ -117,14 +122,38 @@ impl ScenarioFile {
             switch: self.switch.clone(),
             balancing: self.balancing.clone(),
             transport: self.transport.clone(),
+            te: None,
             warnings: Vec::new(),
             traffic: Vec::new(),
             resolved: String::new(),
             files: self.topology.path.iter().cloned().collect(),
         };
+        self.resolve_mesh(&mut scenario, folder)?;
         traffic::resolve(&mut self.traffic, &mut scenario, folder, findings)?;
         scenario.resolved = toml::to_string(self).map_err(|error| Finding::new("", error))?;
         Ok(scenario)
+    }
+
+    fn resolve_mesh(&mut self, scenario: &mut Scenario, folder: &Path) -> Result<(), Finding> {
+        let Some((mesh, circuits)) = self.topology.mesh.take() else {
+            let cause = || "this applies only to a topology of kind = \"mesh\"".into();
+            limits::ensure(self.te.is_none(), cause).at("te")?;
+            return limits::ensure(self.reconfigure.is_empty(), cause).at("reconfigure.0");
+        };
+        let te = self
+            .te
+            .get_or_insert_default()
+            .resolve(folder)
+            .map_err(|f| f.within("te"))?;
+        scenario.files.extend(te.plan_file.clone());
+        scenario.te = Some(te);
+        scenario.events.extend(circuits::reconfigurations(
+            &self.reconfigure,
+            &mesh,
+            circuits,
+        )?);
+        scenario.events.sort_by_key(|event| event.at);
+        Ok(())
     }
 
     fn check_times(&self) -> Result<(), Finding> {

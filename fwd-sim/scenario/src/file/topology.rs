@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use glbd_types::{Rate, Span};
 use serde::{Deserialize, Serialize};
 
+use super::circuits::{self, Matrix};
 use super::{allow_only, positive, required};
 use crate::findings::{Blame, Finding, Findings};
 use crate::import;
@@ -12,6 +13,7 @@ use crate::import::containerlab;
 use crate::limits;
 use crate::topology::Topology;
 use crate::topology::clos::{Clos, Tier};
+use crate::topology::mesh::{Circuits, Mesh};
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -36,6 +38,12 @@ pub(super) struct TopologyTable {
     oversubscription: Option<f64>,
     super_oversubscription: Option<f64>,
     tier: Option<Vec<TierTable>>,
+    ports: Option<u32>,
+    circuits: Option<Matrix<u32>>,
+    demand: Option<Matrix<f64>>,
+    /// Once resolved, for `[[reconfigure]]` to start from.
+    #[serde(skip)]
+    pub(super) mesh: Option<(Mesh, Circuits)>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -43,6 +51,7 @@ pub(super) struct TopologyTable {
 enum Kind {
     Clos,
     Rail,
+    Mesh,
     File,
 }
 
@@ -83,6 +92,7 @@ impl TopologyTable {
     ) -> Result<Topology, Finding> {
         let (leaves, hosts, rails) = match self.kind {
             Kind::File => return self.import(folder, findings),
+            Kind::Mesh => return self.resolve_mesh(),
             Kind::Clos => {
                 allow_only(self, "clos", &[&["leaves", "hosts"], UPPER_KEYS])?;
                 let leaves = positive(*required(&self.leaves, "leaves")?, "leaves")?;
@@ -100,22 +110,60 @@ impl TopologyTable {
                 (stripes.saturating_mul(rails), servers, rails)
             }
         };
-        let rate = checked_rate(*self.link_rate.get_or_insert(DEFAULT_RATE), "link_rate")?;
-        let delay = *self.link_delay.get_or_insert(Span::from_micros(1));
-        let host_delay = self.host_delay.unwrap_or(delay);
-        limits::check_delay(delay).at("link_delay")?;
-        limits::check_delay(host_delay).at("host_delay")?;
+        let [(rate, delay), (host_rate, host_delay)] = self.cables()?;
         let mut clos = Clos {
             leaves,
             hosts,
             rails,
-            host_rate: checked_rate(self.host_rate.unwrap_or(rate), "host_rate")?,
+            host_rate,
             host_delay,
             tiers: self.tiers(leaves, rate, delay)?,
         };
         oversubscribe(&mut clos, 0, self.oversubscription).at("oversubscription")?;
         oversubscribe(&mut clos, 1, self.super_oversubscription).at("super_oversubscription")?;
         clos.build().at("")
+    }
+
+    /// The rate and delay between switches, and to hosts.
+    fn cables(&mut self) -> Result<[(Rate, Span); 2], Finding> {
+        let rate = checked_rate(*self.link_rate.get_or_insert(DEFAULT_RATE), "link_rate")?;
+        let delay = *self.link_delay.get_or_insert(Span::from_micros(1));
+        let host_delay = self.host_delay.unwrap_or(delay);
+        limits::check_delay(delay).at("link_delay")?;
+        limits::check_delay(host_delay).at("host_delay")?;
+        let host_rate = checked_rate(self.host_rate.unwrap_or(rate), "host_rate")?;
+        Ok([(rate, delay), (host_rate, host_delay)])
+    }
+
+    fn resolve_mesh(&mut self) -> Result<Topology, Finding> {
+        let cables = ["link_rate", "host_rate", "link_delay", "host_delay"];
+        allow_only(
+            self,
+            "mesh",
+            &[&["pods", "ports", "circuits", "demand", "hosts"], &cables],
+        )?;
+        let pods = *required(&self.pods, "pods")?;
+        limits::ensure(pods >= 2, || "a mesh has at least 2 pods".into()).at("pods")?;
+        limits::check("pods in a mesh", pods.into(), limits::MESH_PODS).at("pods")?;
+        let ports = positive(*required(&self.ports, "ports")?, "ports")?;
+        limits::check("optical ports on a pod", ports.into(), limits::MESH_PORTS).at("ports")?;
+        let hosts = *self.hosts.get_or_insert(0);
+        limits::check_fabric(u64::from(hosts) * u64::from(pods), pods.into(), 0).at("hosts")?;
+        let [(circuit_rate, delay), (host_rate, host_delay)] = self.cables()?;
+        let mesh = Mesh {
+            pods: pods as usize,
+            ports,
+            hosts,
+            circuit_rate,
+            delay,
+            host_rate,
+            host_delay,
+        };
+        checked_rate(mesh.rate_of(ports), "ports")?;
+        let circuits = circuits::lay(&mesh, self.circuits.as_ref(), self.demand.as_ref())?;
+        let topology = mesh.build(&circuits).at("")?;
+        self.mesh = Some((mesh, circuits));
+        Ok(topology)
     }
 
     fn import(&mut self, folder: &Path, findings: &mut Findings) -> Result<Topology, Finding> {

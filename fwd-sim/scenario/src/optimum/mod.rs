@@ -42,6 +42,10 @@ impl Optimum {
         workload: &Workload,
         ideal: &IdealTimes,
     ) -> Optimum {
+        if scenario.te.is_some() {
+            // Plans use longer paths too, so these would be no bounds.
+            return Optimum::default();
+        }
         let load = load::least_maximum(scenario, workload);
         Optimum {
             max_link_load: load.map(|bounds| tidy(bounds.lower)),

@@ -169,9 +169,18 @@ pub enum Scheme {
     Adaptive,
     Qdaps,
     Conweave,
+    /// On a mesh: a plan with one cap on every share.
+    Hedging,
+    /// On a mesh: a plan that spreads the pairs that burst.
+    BurstAware,
 }
 
 impl Scheme {
+    /// Whether it follows a traffic engineering plan that is solved for the scenario.
+    pub fn needs_mesh(self) -> bool {
+        matches!(self, Scheme::Hedging | Scheme::BurstAware)
+    }
+
     /// How often it picks a path in a scenario that asks for `wanted`.
     pub fn granularity(self, wanted: Granularity) -> Granularity {
         match self {

@@ -2,6 +2,7 @@
 
 mod builder;
 pub(crate) mod clos;
+pub(crate) mod mesh;
 mod plan;
 
 use std::collections::HashMap;

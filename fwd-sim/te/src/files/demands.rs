@@ -61,7 +61,10 @@ pub(super) fn read_hist(
             .filter(|word| !word.is_empty())
     };
     let is_title = |line| {
-        str::starts_with(line, char::is_alphabetic)
+        let starts_with_a_word = words_of(line)
+            .next()
+            .is_some_and(|word| word.parse::<f64>().is_err());
+        starts_with_a_word
             && words_of(line).filter(|word| amount(word).is_ok()).count() * 2 < nodes * nodes
     };
     for line in text.lines().skip_while(|line| is_title(line)) {
@@ -101,7 +104,20 @@ pub(super) fn read_csv(path: &Path, network: &Network) -> Result<Vec<Demand>, Er
     let mut matrices: Vec<(Option<f64>, Demand)> = Vec::new();
     let not_given = f64::NAN;
     table::read(&text, ["time", "from", "to", "demand"], 4, |row| {
-        let number = row.cell(0).parse::<f64>().ok();
+        let number = row
+            .cell(0)
+            .parse::<f64>()
+            .ok()
+            .filter(|number| number.is_finite());
+        if matrices
+            .first()
+            .is_some_and(|(first, _)| first.is_some() != number.is_some())
+        {
+            return Err(format!(
+                "the time `{}` is unlike the first row's: all are numbers, or none",
+                row.cell(0)
+            ));
+        }
         let time = number.map_or_else(|| row.cell(0).to_owned(), |number| number.to_string());
         let at = *times.entry(time).or_insert(matrices.len());
         if at == matrices.len() {

@@ -1,6 +1,7 @@
 //! A dataset's folder. `docs/traffic-engineering.md` describes the formats.
 
 mod demands;
+mod plan;
 mod table;
 mod text;
 mod topology;
@@ -8,25 +9,18 @@ mod tunnels;
 
 use std::path::{Path, PathBuf};
 
+pub use plan::read_plan;
+
 use crate::{Demand, Error, Network};
 
 /// What the folder leaves open.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct ReadOptions {
     /// Use this many shortest paths for each pair. By default `tunnels.txt`, or without it 3.
     pub paths: Option<usize>,
-    /// The last part of `demands.csv` that is the test set.
-    pub test_share: f64,
-}
-
-impl Default for ReadOptions {
-    fn default() -> Self {
-        ReadOptions {
-            paths: None,
-            test_share: 0.25,
-        }
-    }
+    /// The last part of `demands.csv` that is the test set. By default a quarter.
+    pub test_share: Option<f64>,
 }
 
 /// A network and its demand matrices in order of time: first for training, then for testing.
@@ -39,7 +33,8 @@ pub struct Dataset {
 
 impl Dataset {
     pub fn read(folder: &Path, options: ReadOptions) -> Result<Dataset, Error> {
-        if !(options.test_share > 0.0 && options.test_share < 1.0) {
+        let test_share = options.test_share.unwrap_or(0.25);
+        if !(test_share > 0.0 && test_share < 1.0) {
             return Err(Error::Input(
                 "the test share must be between 0 and 1".into(),
             ));
@@ -61,27 +56,31 @@ impl Dataset {
             (count, _) => network.add_shortest_paths(count.unwrap_or(3))?,
         }
         let mut history = Vec::new();
-        let training = match (
-            folder.named("demands.csv"),
-            folder.named("train"),
-            folder.named("test"),
-        ) {
-            (Some(demands), None, None) => {
-                history = demands::read_csv(demands, &network)?;
-                history.len() - (history.len() as f64 * options.test_share).ceil() as usize
-            }
-            (None, Some(train), Some(test)) => {
-                read_matrices(train, &network, &mut history)?;
-                let training = history.len();
-                read_matrices(test, &network, &mut history)?;
-                training
-            }
-            _ => {
-                return Err(
-                    folder.error("it must hold either demands.csv, or the folders train and test")
-                );
-            }
-        };
+        let training =
+            match (
+                folder.named("demands.csv"),
+                folder.named("train"),
+                folder.named("test"),
+            ) {
+                (Some(demands), None, None) => {
+                    history = demands::read_csv(demands, &network)?;
+                    history.len() - (history.len() as f64 * test_share).ceil() as usize
+                }
+                (None, Some(_), Some(_)) if options.test_share.is_some() => {
+                    return Err(folder
+                        .error("its test set is the folder test, so a test share does not apply"));
+                }
+                (None, Some(train), Some(test)) => {
+                    read_matrices(train, &network, &mut history)?;
+                    let training = history.len();
+                    read_matrices(test, &network, &mut history)?;
+                    training
+                }
+                _ => {
+                    return Err(folder
+                        .error("it must hold either demands.csv, or the folders train and test"));
+                }
+            };
         if training == 0 {
             return Err(folder.error("it holds too few demand matrices to leave any for training"));
         }

@@ -61,7 +61,7 @@ fn wrong_demands_and_paths_get_their_file_and_line() {
         );
     }
     assert_refused(
-        with("test/2.hist", "nan 1 2 0 0 0 0 0 0"),
+        with("test/2.hist", &"nan ".repeat(9)),
         "2.hist:1:",
         "not a finite",
     );
@@ -94,6 +94,7 @@ fn wrong_demands_and_paths_get_their_file_and_line() {
         ("1,A,B,1,5", "5 cells"),
         ("1,A,B,\"1,5\"", "ambiguous"),
         ("1,A,B,-2", "negative"),
+        ("n/a,A,B,1", "all are numbers, or none"),
         ("1,A,X,1", "no node `X`"),
         ("0.0,a,b,1", "earlier row"),
     ] {

@@ -5,7 +5,7 @@ use crate::support::*;
 fn train(dataset: &Dataset, epochs: u32, seed: u64) -> Planner {
     let mut fixed = Tuning::default();
     (fixed.alpha, fixed.epochs) = (Some(0.01), Some(epochs));
-    let training = Training::new(dataset.network(), dataset.training(), &()).unwrap();
+    let training = Training::new(dataset.network(), dataset.training());
     training.planner(Solver::Learned, fixed, seed, &()).unwrap()
 }
 

@@ -16,7 +16,7 @@ fn the_optimum_is_the_published_one_and_learned_beats_its_rivals() {
     );
     glbd_testkit::sh(&without_answers);
     let dataset = Dataset::read(copy.path(), ReadOptions::default()).unwrap();
-    let training = Training::new(dataset.network(), dataset.training(), &()).unwrap();
+    let training = Training::new(dataset.network(), dataset.training());
     let solvers = [
         Solver::Optimum,
         Solver::Plain,

@@ -13,7 +13,7 @@ fn normal_and_burst(dataset: &Dataset, plan: &Plan) -> [f64; 2] {
 }
 
 fn tuned_plan(dataset: &Dataset, solver: Solver, fixed: Tuning) -> Plan {
-    let training = Training::new(dataset.network(), dataset.training(), &()).unwrap();
+    let training = Training::new(dataset.network(), dataset.training());
     let planner = training.planner(solver, fixed, 1, &()).unwrap();
     planner
         .plan(dataset.network(), &dataset.training()[..15])
@@ -79,7 +79,7 @@ fn the_variance_term_alone_spreads_it_once_it_outweighs_utilization() {
 #[test]
 fn the_evaluation_matches_a_count_by_hand() {
     let dataset = triangle(80);
-    let training = Training::new(dataset.network(), dataset.training(), &()).unwrap();
+    let training = Training::new(dataset.network(), dataset.training());
     let planners = [Solver::Optimum, Solver::Plain]
         .map(|s| training.planner(s, Tuning::default(), 1, &()).unwrap());
     let evaluation = evaluate(&dataset, dataset.network(), &planners, &()).unwrap();
@@ -126,4 +126,16 @@ fn solvers_avoid_a_failed_link_and_a_cut_pair_is_refused() {
             .contains("leaves no path from A to B")
     );
     assert!(network.fail_link("A", "D").unwrap_err().is_bad_input());
+}
+
+#[test]
+fn steady_demands_are_not_spread_whatever_their_rounding() {
+    let dataset = triangle(8);
+    let network = dataset.network();
+    let steady = vec![network.demand_of(|from, to| 0.1 * f64::from(from < to)); 120];
+    assert_near(
+        direct_shares(network, &network.burst_aware_plan(&steady, 100.0).unwrap()),
+        [1.0; 3],
+        1e-5,
+    );
 }

@@ -25,7 +25,7 @@ pub(crate) enum Weights {
 
 pub(crate) fn weights_of(scheme: Scheme) -> Option<Weights> {
     match scheme {
-        Scheme::Wcmp => Some(Weights::Static),
+        Scheme::Wcmp | Scheme::Hedging | Scheme::BurstAware => Some(Weights::Static),
         Scheme::Glb => Some(Weights::Law),
         Scheme::GlbBest => Some(Weights::BestQuality),
         _ => None,
@@ -37,7 +37,9 @@ pub(super) fn build(scheme: Scheme, scenario: &Scenario, wiring: &Wiring) -> Box
         Scheme::Ecmp => Box::new(oblivious::Ecmp),
         Scheme::Spray => Box::new(oblivious::Spray),
         Scheme::Dlb => Box::new(dlb::Dlb::new(scenario, wiring)),
-        Scheme::Wcmp | Scheme::Glb => Box::new(weighted::ByWeight),
+        Scheme::Wcmp | Scheme::Glb | Scheme::Hedging | Scheme::BurstAware => {
+            Box::new(weighted::ByWeight)
+        }
         Scheme::GlbBest => Box::new(weighted::AmongBest),
         Scheme::Adaptive => Box::new(adaptive::Adaptive),
         Scheme::Qdaps => Box::new(qdaps::Qdaps::default()),

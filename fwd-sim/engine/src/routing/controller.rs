@@ -1,0 +1,93 @@
+//! A traffic engineering plan for a mesh, written into the switches in place of BGP's routes.
+//!
+//! BGP has no way to say "split at the source, and go direct in transit", so a controller
+//! programs such a fabric. Its groups still belong to each switch's GLB half, which holds the
+//! plan's shares as static weights and hears the transit pods by Router-Info.
+
+use glbd_scenario::NodeIndex;
+use glbd_types::{GroupId, Handover, LinkId, Path, Rate};
+
+use super::bgp_node::{link_address, neighbor_on};
+use super::{Routers, Switches};
+
+/// Shares travel as link bandwidths: whole numbers, and under any link's rate, which caps them.
+const BANDWIDTH_OF_A_WHOLE_SHARE: f64 = 1e6;
+
+/// How one pod sends to another.
+#[derive(Clone, Debug)]
+pub struct Split {
+    pub from: NodeIndex,
+    pub to: NodeIndex,
+    /// Each next hop, which is `to` or a transit pod, with its share. No share is 0.
+    pub via: Vec<(NodeIndex, f64)>,
+}
+
+/// The splits that hold once BGP's delay has passed after some of the scenario's events.
+#[derive(Clone, Debug)]
+pub struct Stage {
+    /// How many events have happened; 0 at the start.
+    pub events: usize,
+    pub splits: Vec<Split>,
+}
+
+impl Routers<'_> {
+    /// Writes every switch's splits, if the plan has a stage for this many events.
+    pub(super) fn follow_plan(&mut self, events: usize, at: &mut Switches) {
+        let Some(number) = self.plan.iter().position(|stage| stage.events == events) else {
+            return;
+        };
+        let (plan, topology) = (self.plan, &self.scenario.topology);
+        for split in &plan[number].splits {
+            let switch = split.from.0;
+            let id = self.planned_group(split.to);
+            let group = split
+                .via
+                .iter()
+                .flat_map(|&(via, share)| self.planned_path(split, via, share))
+                .collect();
+            if at.tables.has_group(switch, id) {
+                self.hand_over(switch, Handover::RemoveGroup(id), at);
+            }
+            self.hand_over(
+                switch,
+                Handover::AddGroup {
+                    id,
+                    group,
+                    inherits: None,
+                },
+                at,
+            );
+            let direct = topology
+                .channels_between(split.from, split.to)
+                .next()
+                .map(|channel| channel.0);
+            at.tables
+                .set_plan(self.wiring, switch, split.to, id, direct);
+        }
+        for switch in topology.switches() {
+            self.settle_glb(switch.0, at);
+        }
+    }
+
+    /// Past BGP's groups, of which a prefix has one, or a few while it moves.
+    fn planned_group(&self, to: NodeIndex) -> GroupId {
+        GroupId(8 * self.wiring.prefixes.len() as u32 + to.0)
+    }
+
+    fn planned_path(&self, split: &Split, via: NodeIndex, share: f64) -> Option<Path> {
+        let topology = &self.scenario.topology;
+        let channel = topology.channels_between(split.from, via).next()?;
+        Some(Path {
+            neighbor: neighbor_on(topology, channel),
+            link: Some(LinkId(channel.0)),
+            next_hop: link_address(topology, channel.reverse()),
+            next_next_hops: (via != split.to)
+                .then(|| topology.router(split.to).id)
+                .into_iter()
+                .collect(),
+            bandwidth: Some(Rate::from_bits_per_second(
+                (share * BANDWIDTH_OF_A_WHOLE_SHARE) as u64,
+            )),
+        })
+    }
+}
