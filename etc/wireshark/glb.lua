@@ -4,6 +4,9 @@
 --
 -- Router-Info follows glbd's default profile, which is unchecked against the draft.
 
+-- luacheck: read globals DissectorTable Field Proto ProtoExpert ProtoField base expert
+-- luacheck: read globals register_postdissector
+
 local function declare(proto, fields)
     local list = {}
     for _, field in pairs(fields) do
