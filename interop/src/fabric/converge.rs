@@ -23,6 +23,9 @@ impl Fabric {
         let mut before = Vec::new();
         loop {
             self.check_routers()?;
+            for router in &mut self.routers {
+                router.mend_early_sessions()?;
+            }
             let switches = self.plan.topology().switches();
             let tables: Vec<_> = switches.map(|s| self.table(s)).collect::<Result<_>>()?;
             match self.first_gap(&expected, &tables) {

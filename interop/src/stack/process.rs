@@ -23,6 +23,8 @@ pub(crate) struct Router {
     node: Namespace,
     stack: Stack,
     daemons: Vec<(&'static str, Child)>,
+    /// How much of FRR's log [`Router::mend_early_sessions`] has read.
+    log_read: usize,
 }
 
 impl Router {
@@ -31,6 +33,7 @@ impl Router {
             node: node.clone(),
             stack: found.stack,
             daemons: Vec::new(),
+            log_read: 0,
         };
         node.within(|| {
             node.move_in()?;
@@ -158,6 +161,20 @@ impl Router {
             Kind::GoBgp => "gobgp global rib -a ipv4 && gobgp global rib -a ipv6",
             Kind::OpenBgpd => "bgpctl show rib",
         })
+    }
+
+    /// FRR's bgpd can bring a session up before zebra has told it of the interfaces. It then
+    /// refuses that session's IPv6 routes until the session starts again.
+    pub(crate) fn mend_early_sessions(&mut self) -> Result<()> {
+        if self.stack.kind == Kind::Frr {
+            let log = fs::read(self.node.file("bgpd.log"))?;
+            let read = std::mem::replace(&mut self.log_read, log.len());
+            let unread = String::from_utf8_lossy(log.get(read..).unwrap_or_default());
+            if unread.contains("no peer interface information") {
+                self.ask("vtysh -c 'clear bgp *'")?;
+            }
+        }
+        Ok(())
     }
 
     /// FRR does not advertise again when only its set of equal paths changes, so the next-next
