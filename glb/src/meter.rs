@@ -9,8 +9,6 @@ use crate::LawSettings;
 const HALF_SCALE_QUEUE_TICKS: f64 = 1.0;
 /// Below this a link counts as idle, so that its smoothed load ends instead of fading for ever.
 const IDLE_LOAD: f64 = 1e-4;
-/// A better quality is reported as the best, so that keepalives and reports cause no reports.
-const ALL_BUT_IDLE: f32 = 0.998;
 
 /// One reading of a link's outgoing counters.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -28,6 +26,7 @@ pub struct LinkMeter {
     previous: Option<(Time, LinkSample)>,
     load: f64,
     congestion: f32,
+    discounted_bytes: u64,
 }
 
 impl LinkMeter {
@@ -43,6 +42,7 @@ impl LinkMeter {
         if self.previous.is_some_and(|(then, _)| now <= then) {
             return;
         }
+        let discounted = std::mem::take(&mut self.discounted_bytes);
         let Some((then, before)) = self.previous.replace((now, sample)) else {
             return;
         };
@@ -57,7 +57,8 @@ impl LinkMeter {
             return;
         }
         let bytes_per_second = capacity.bytes_per_second();
-        let load = (sent as f64 + dropped as f64) / (bytes_per_second * (now - then).as_secs_f64());
+        let load = (sent.saturating_sub(discounted) as f64 + dropped as f64)
+            / (bytes_per_second * (now - then).as_secs_f64());
         self.load = settings.smoothing * self.load + (1.0 - settings.smoothing) * load;
         if self.load < IDLE_LOAD {
             self.load = 0.0;
@@ -67,6 +68,12 @@ impl LinkMeter {
         let queue = queue_ticks / (queue_ticks + HALF_SCALE_QUEUE_TICKS);
         let congestion = (1.0 - settings.queue_share) * self.load + settings.queue_share * queue;
         self.congestion = congestion.min(1.0) as f32;
+    }
+
+    /// Leaves bytes of the next sample out of the load. Reports that counted as load would
+    /// change the quality, and so cause further reports.
+    pub fn discount(&mut self, bytes: u64) {
+        self.discounted_bytes += bytes;
     }
 
     /// Bytes sent and dropped ÷ capacity, smoothed.
@@ -96,8 +103,8 @@ pub struct Dither {
 impl Dither {
     pub fn round(&mut self, quality: f32) -> Quality {
         let nearest = Quality::nearest(quality);
-        // An exact level, such as an idle link's, must stay steady whatever came before.
-        if quality > ALL_BUT_IDLE || (nearest.fraction() - quality).abs() < 1e-5 {
+        // Dithering costs a report each tick, which a link that is all but idle is not worth.
+        if nearest == Quality::BEST || (nearest.fraction() - quality).abs() < 1e-5 {
             return nearest;
         }
         let wanted = quality + self.carry;

@@ -11,6 +11,8 @@ use crate::{GlbSettings, LinkState, LinkView};
 
 /// A link this good carries next to nothing.
 const IDLE_QUALITY: f32 = 0.995;
+/// Ethernet, IPv6 and UDP.
+const REPORT_HEADER_BYTES: u64 = 62;
 
 /// Measures our links, reports on them, hears our neighbours' reports, and weights every group.
 ///
@@ -251,7 +253,12 @@ impl GlbHalf {
     }
 
     pub fn poll_datagram(&mut self) -> Option<Datagram> {
-        self.agent.poll_datagram()
+        let datagram = self.agent.poll_datagram()?;
+        if let Some(link) = self.links.get_mut(&datagram.link) {
+            link.meter
+                .discount(REPORT_HEADER_BYTES + datagram.payload.len() as u64);
+        }
+        Some(datagram)
     }
 
     /// The next group that is new, or whose weights have changed, since it was last polled.

@@ -209,3 +209,33 @@ fn a_static_mode_needs_no_timer_and_a_reload_changes_mode_in_place() {
     fabric.spines[0].reconfigure(fabric.now, settings);
     assert_eq!(fabric.spines[0].deadline(), None);
 }
+
+#[test]
+fn reports_to_many_neighbors_on_one_link_do_not_keep_themselves_going() {
+    let mut hub = GlbHalf::new(GlbSettings::default());
+    hub.set_link(Time::ZERO, LinkId(0), state(100, true));
+    for number in 1..=200 {
+        let (router_id, link) = (RouterId(number), Some(LinkId(0)));
+        let neighbor = Neighbor {
+            router_id,
+            address: address(router_id),
+            local_address: address(RouterId(0)),
+            link,
+        };
+        hub.handle(
+            Time::ZERO,
+            Handover::NeighborUp(NeighborId(number), neighbor),
+        );
+    }
+    let (mut sample, mut now, mut late_reports) = (LinkSample::default(), Time::ZERO, 0);
+    for tick in 0..100 {
+        now = now + hub.tick_interval();
+        hub.sample(now, LinkId(0), sample);
+        hub.tick(now);
+        while let Some(datagram) = hub.poll_datagram() {
+            sample.sent_bytes += 42 + datagram.payload.len() as u64;
+            late_reports += u32::from(tick > 10);
+        }
+    }
+    assert_eq!(late_reports, 0);
+}

@@ -71,13 +71,13 @@ fn a_link_that_stops_becomes_exactly_idle() {
 #[test]
 fn dithered_levels_average_to_the_quality_and_rest_on_an_exact_one() {
     let mut dither = Dither::default();
-    for quality in [0.01, 0.31, 0.5, 0.99] {
+    for quality in [0.01, 0.31, 0.5, 0.96] {
         let mean = (0..1000)
             .map(|_| dither.round(quality).fraction())
             .sum::<f32>()
             / 1000.0;
         assert!((mean - quality).abs() < 2e-4, "{quality} became {mean}");
-        assert!((0..10).all(|_| dither.round(1.0) == Quality::BEST));
+        assert!((0..10).all(|_| dither.round(0.97) == Quality::BEST));
     }
 }
 
