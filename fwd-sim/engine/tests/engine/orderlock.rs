@@ -164,7 +164,7 @@ fn giving_up_one_property_never_locks_even_with_loss() {
     ];
     for (scheme, properties, overrides) in cases {
         for loss in ["link.0.loss=0.0", "link.0.loss=0.01"] {
-            for run in runs(scheme, 5, &[overrides, &[loss]].concat()) {
+            for run in runs(scheme, 25, &[overrides, &[loss]].concat()) {
                 assert_eq!(run.properties.as_deref(), Some(properties));
                 assert!(
                     run.deadlock.is_none() && run.unfinished_flows == 0,

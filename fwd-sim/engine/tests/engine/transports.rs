@@ -103,6 +103,8 @@ fn spraying_suits_srnic_and_not_go_back_n() {
     let sprayed = permutation(Scheme::Spray, "srnic");
     assert!(completion(&sprayed) < 240.0 && sprayed.resent_bytes == 0);
     assert!(completion(&permutation(Scheme::Ecmp, "srnic")) > 2.0 * completion(&sprayed));
+    let rewound = permutation(Scheme::Spray, "go-back-n");
+    assert!(rewound.resent_bytes > 128 * 2_000_000 && rewound.dropped_packets == 0);
     let rewinding = run(
         "orderlock",
         Scheme::Spray,
